@@ -1,0 +1,1 @@
+//! Jobwright's use of NATS: typed publish and subscribe, and the ledger.

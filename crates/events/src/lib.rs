@@ -1,0 +1,1 @@
+//! The typed messages that Jobwright's services exchange over NATS.

@@ -1,0 +1,1 @@
+//! The kubectl plugin: explain, watch, history and doctor.

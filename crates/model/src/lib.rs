@@ -1,0 +1,1 @@
+//! Slim Kubernetes records, index sets and annotation policies, free of I/O.

@@ -1,0 +1,1 @@
+//! Black-box tests and benchmarks, on the sandbox and in kind.

@@ -1,0 +1,1 @@
+//! Decides when a failed Job may try again.

@@ -1,0 +1,1 @@
+//! Runs the pods of Kubernetes Jobs and counts them exactly once.
