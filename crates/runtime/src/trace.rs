@@ -66,9 +66,9 @@ impl Exporter {
         if !wanted(|name| std::env::var(name).ok())? {
             return Ok(None);
         }
-        // The HTTP client panics without an installed provider. Building any configuration
-        // installs the one that is linked.
-        let _ = rustls::ClientConfig::builder();
+        // The HTTP client panics without a provider. A failure means that one is installed already.
+        #[allow(deprecated, reason = "ring is the workspace's one provider")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let exporter = Reporting {
             inner: opentelemetry_otlp::SpanExporter::builder()
                 .with_http()
