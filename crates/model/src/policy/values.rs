@@ -1,0 +1,124 @@
+//! The kinds of value that a policy can have.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use crate::{Span, Unreadable, serde_as_text};
+
+/// A time limit that can be switched off: a duration, or `never`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Limit {
+    /// Act once this much time has passed.
+    After(Span),
+    /// Never act, whatever a lower level says.
+    Never,
+}
+
+impl Limit {
+    /// The time to wait, unless it is for ever.
+    pub fn duration(self) -> Option<Duration> {
+        match self {
+            Self::After(span) => Some(span.0),
+            Self::Never => None,
+        }
+    }
+}
+
+impl FromStr for Limit {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Self, Unreadable> {
+        if text.trim().eq_ignore_ascii_case("never") {
+            return Ok(Self::Never);
+        }
+        text.parse().map(Self::After).map_err(|_| Unreadable {
+            expected: "a duration with a unit, such as 90s or 1h30m, or never",
+        })
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::After(span) => span.fmt(f),
+            Self::Never => f.write_str("never"),
+        }
+    }
+}
+
+/// A [`Limit`] that is not zero, which would fail every pod the moment it is made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Timeout(pub Limit);
+
+impl FromStr for Timeout {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Self, Unreadable> {
+        let limit = text.parse().ok().filter(|limit| *limit != Limit::After(Span::default()));
+        limit
+            .map(Self)
+            .ok_or(Unreadable { expected: "a duration above zero, such as 90s or 1h30m, or never" })
+    }
+}
+
+impl fmt::Display for Timeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+macro_rules! bounded_number {
+    ($(#[$doc:meta])* $name:ident, $range:expr, $expected:literal) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+        pub struct $name(f64);
+
+        impl $name {
+            /// The number.
+            pub fn get(self) -> f64 {
+                self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Unreadable;
+
+            fn from_str(text: &str) -> Result<Self, Unreadable> {
+                let number = text.trim().parse().ok().filter(|number| $range.contains(number));
+                number.map(Self).ok_or(Unreadable { expected: $expected })
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+bounded_number!(
+    /// What each failure multiplies the wait by.
+    Factor, 1.0..=f64::MAX, "a number from 1 up, such as 1.5"
+);
+bounded_number!(
+    /// A share of a whole.
+    Fraction, 0.0..=1.0, "a number from 0 to 1, such as 0.2"
+);
+bounded_number!(
+    /// How many times a second something may happen.
+    Rate, 0.0001..=f64::MAX, "a number per second from 0.0001 up, such as 0.5 or 20"
+);
+
+impl Rate {
+    /// The time from one occurrence to the next.
+    pub fn interval(self) -> Duration {
+        Duration::from_secs_f64(self.0.recip())
+    }
+}
+
+serde_as_text!(Limit, Timeout, Factor, Fraction, Rate);
+
+pub(super) fn switch(text: &str) -> Result<bool, Unreadable> {
+    let word = text.trim().to_ascii_lowercase();
+    word.parse().map_err(|_| Unreadable { expected: "true or false" })
+}
