@@ -1,1 +1,19 @@
 //! Jobwright's use of the Kubernetes API: paced requests, watches, Leases and Events.
+//!
+//! `kube` supplies the connection and its credentials. Its runtime is not used: Jobwright needs
+//! caches that never go backwards, and no request may be repeated behind its back.
+
+mod api;
+mod bucket;
+mod lease;
+mod recorder;
+mod settings;
+mod watch;
+mod window;
+
+pub use api::{Api, Call, ConnectError, Resource};
+pub use lease::{Membership, SCOPE_ANNOTATION, SERVICE_LABEL};
+pub use recorder::Recorder;
+pub use settings::ClusterSettings;
+pub use watch::Watch;
+pub use window::{Ticket, Window};

@@ -1,0 +1,273 @@
+//! Requests to the API server: each sent once, under a deadline, and measured.
+
+mod call;
+pub(crate) mod reply;
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+pub use call::{Call, Resource};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use jobwright_model::{ApiError, Receipt, Version, text::clip};
+use kube::client::Body;
+use opentelemetry::{
+    KeyValue, global,
+    metrics::{Counter, Histogram},
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use crate::{ClusterSettings, bucket::Bucket};
+
+/// Objects per page of a list. It bounds the memory that a list needs.
+const PAGE: &str = "500";
+
+/// Why no client could be made. The API server need not be up for that.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// There is neither a kubeconfig nor a service account.
+    #[error("cannot find a cluster; set KUBECONFIG or run in a pod")]
+    Config(#[from] kube::config::InferConfigError),
+    /// The certificates or credentials cannot be used.
+    #[error("cannot use the cluster's configuration")]
+    Client(#[from] kube::Error),
+}
+
+/// A connection to the API server. Clones share it, and its `api_qps` budget.
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+struct Shared {
+    client: kube::Client,
+    user_agent: String,
+    timeout: Duration,
+    budget: Option<Mutex<Bucket>>,
+    requests: Counter<u64>,
+    latency: Histogram<f64>,
+    undecodable: Counter<u64>,
+}
+
+impl Api {
+    /// Resolves the cluster as kubectl does, else from inside a pod.
+    pub async fn connect(service: &str, settings: &ClusterSettings) -> Result<Self, ConnectError> {
+        let mut config = kube::Config::infer().await?;
+        // kube would resend a create that timed out, which may have been applied.
+        config.default_retry = false;
+        let budget = settings.api_qps.map(|qps| {
+            let second = Duration::from_secs(1).as_nanos() / qps.interval().as_nanos().max(1);
+            let burst = u32::try_from(second).unwrap_or(u32::MAX).max(1);
+            Mutex::new(Bucket::new(qps.interval(), burst, Instant::now()))
+        });
+        let meter = global::meter("jobwright");
+        Ok(Self(Arc::new(Shared {
+            client: config.try_into()?,
+            user_agent: format!("jobwright-{service}/{}", env!("CARGO_PKG_VERSION")),
+            timeout: settings.api_timeout.0,
+            budget,
+            requests: meter
+                .u64_counter("jobwright_api_requests_total")
+                .with_description("Requests to the API server; code is none if no answer came")
+                .build(),
+            latency: meter
+                .f64_histogram("jobwright_api_request_duration_seconds")
+                .with_description("Time until the API server answered")
+                .with_boundaries(vec![
+                    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
+                ])
+                .build(),
+            undecodable: meter
+                .u64_counter("jobwright_undecodable_objects_total")
+                .with_description("Kubernetes objects that could not be read and were skipped")
+                .build(),
+        })))
+    }
+
+    /// The namespace of the kubeconfig's context, or the pod's own.
+    pub fn default_namespace(&self) -> &str {
+        self.0.client.default_namespace()
+    }
+
+    /// How long a request made now would wait for `api_qps`. A caller that waits first can
+    /// decide what to send on fresher facts.
+    pub fn pace(&self) -> Duration {
+        self.0.budget.as_ref().map_or(Duration::ZERO, |budget| budget.lock().wait(Instant::now()))
+    }
+
+    /// Reads an object.
+    pub fn read<T: DeserializeOwned>(
+        &self,
+        call: Call,
+    ) -> impl Future<Output = Result<T, ApiError>> + use<T> {
+        let accept = call.accept_json();
+        let sent = self.send(call, accept);
+        async { serde_json::from_slice(&sent.await?).map_err(|error| unreadable(&error)) }
+    }
+
+    /// Creates or changes an object.
+    pub fn write(&self, call: Call) -> impl Future<Output = Result<Receipt, ApiError>> + use<> {
+        let sent = self.send(call, reply::ACCEPT);
+        async { reply::receipt(&sent.await?) }
+    }
+
+    /// Makes a request whose reply is of no interest, such as a deletion.
+    pub fn run(&self, call: Call) -> impl Future<Output = Result<(), ApiError>> + use<> {
+        let sent = self.send(call, reply::ACCEPT);
+        async { sent.await.map(drop) }
+    }
+
+    /// Reads a whole collection consistently. Undecodable objects are logged, counted and skipped.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        call: Call,
+    ) -> Result<(Vec<T>, Version), ApiError> {
+        let (mut all, mut next) = (Vec::new(), String::new());
+        loop {
+            let page = self.page(&call, &next).await?;
+            all.extend(page.items);
+            next = page.next;
+            if next.is_empty() {
+                return Ok((all, page.version));
+            }
+        }
+    }
+
+    pub(crate) async fn page<T: DeserializeOwned>(
+        &self,
+        list: &Call,
+        from: &str,
+    ) -> Result<Page<T>, ApiError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: ListMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct ListMeta {
+            resource_version: Version,
+            #[serde(default)]
+            r#continue: String,
+        }
+
+        let mut call = list.clone().query("limit", PAGE);
+        if !from.is_empty() {
+            call = call.query("continue", from);
+        }
+        let body = self.send(call, list.accept_json()).await?;
+        let List { metadata, items } =
+            serde_json::from_slice(&body).map_err(|error| unreadable(&error))?;
+        Ok(Page {
+            items: items.into_iter().flatten().filter_map(|item| self.decode(list, item)).collect(),
+            version: metadata.resource_version,
+            next: metadata.r#continue,
+        })
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, list: &Call, object: &RawValue) -> Option<T> {
+        serde_json::from_str(object.get())
+            .inspect_err(|error| {
+                let whole: serde_json::Value =
+                    serde_json::from_str(object.get()).unwrap_or_default();
+                let field = |name| whole["metadata"][name].as_str().unwrap_or_default();
+                warn!(
+                    resource = %list.resource,
+                    namespace = field("namespace"),
+                    name = field("name"),
+                    error = clip(&error.to_string(), 300),
+                    "skipping an undecodable object"
+                );
+                self.0.undecodable.add(1, &[KeyValue::new("resource", list.resource.to_string())]);
+            })
+            .ok()
+    }
+
+    /// Opens a watch. The deadline covers the answer's head only.
+    pub(crate) async fn stream(&self, call: Call) -> Result<Body, ApiError> {
+        let accept = call.accept_json();
+        self.exchange(call, accept, async |body| Ok(body)).await
+    }
+
+    /// Takes its share of `api_qps` when called, not when first polled, so that [`Self::pace`]
+    /// is true at once.
+    fn send(
+        &self,
+        call: Call,
+        accept: &'static str,
+    ) -> impl Future<Output = Result<Bytes, ApiError>> + use<> {
+        let budget = self.0.budget.as_ref().filter(|_| call.paced);
+        let wait = budget.map(|budget| budget.lock().reserve(Instant::now()));
+        let api = self.clone();
+        async move {
+            if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
+                sleep(wait).await;
+            }
+            api.exchange(call, accept, Body::collect_bytes).await
+        }
+    }
+
+    async fn exchange<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        call: Call,
+        accept: &'static str,
+        read: impl FnOnce(Body) -> F,
+    ) -> Result<T, ApiError> {
+        let request = http::Request::builder()
+            .method(call.method)
+            .uri(call.uri)
+            .header(ACCEPT, accept)
+            .header(CONTENT_TYPE, call.content_type)
+            .header(USER_AGENT, &self.0.user_agent)
+            .body(call.body.map_err(ApiError::no_answer)?.into())
+            .map_err(|error| broken(&error))?;
+        let began = Instant::now();
+        let answer = timeout(self.0.timeout, async {
+            let (head, body) =
+                self.0.client.send(request).await.map_err(|error| broken(&error))?.into_parts();
+            if head.status.is_success() {
+                return Ok((
+                    head.status.as_u16(),
+                    read(body).await.map_err(|error| broken(&error))?,
+                ));
+            }
+            let retry_after =
+                head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let body = body.collect_bytes().await.unwrap_or_default();
+            Err(reply::error(head.status.as_u16(), retry_after, &body))
+        })
+        .await
+        .unwrap_or_else(|_| {
+            Err(ApiError::no_answer(format!("no answer within {:?}", self.0.timeout)))
+        });
+
+        let code = answer.as_ref().map_or_else(|error| error.code, |(code, _)| Some(*code));
+        let labels = [
+            KeyValue::new("verb", call.verb),
+            KeyValue::new("resource", call.resource.to_string()),
+            KeyValue::new("code", code.map_or_else(|| "none".to_owned(), |code| code.to_string())),
+        ];
+        self.0.requests.add(1, &labels);
+        self.0.latency.record(began.elapsed().as_secs_f64(), &labels[..2]);
+        answer.map(|(_, content)| content)
+    }
+}
+
+pub(crate) struct Page<T> {
+    pub(crate) items: Vec<T>,
+    pub(crate) version: Version,
+    /// The token of the next page; empty on the last.
+    pub(crate) next: String,
+}
+
+pub(crate) fn unreadable(error: &serde_json::Error) -> ApiError {
+    ApiError::no_answer(format!("cannot read the answer: {error}"))
+}
+
+/// Transport errors say what happened only in their innermost cause.
+pub(crate) fn broken(error: &(dyn Error + 'static)) -> ApiError {
+    let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    ApiError::no_answer(format!("no answer from the API server: {cause}"))
+}

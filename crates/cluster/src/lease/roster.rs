@@ -1,0 +1,144 @@
+//! Which replicas are alive, judged on our own clock from when their Leases last changed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use jobwright_model::{Change, Uid, Version, Versioned, after, meta::Metadata};
+use serde::Deserialize;
+use smol_str::SmolStr;
+use tokio::time::Instant;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(super) struct Lease {
+    pub(super) metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    lease_duration_seconds: Option<u32>,
+    renew_time: Option<Timestamp>,
+}
+
+impl Versioned for Lease {
+    fn version(&self) -> Version {
+        self.metadata.resource_version
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Entry {
+    pub(super) uid: Uid,
+    pub(super) version: Version,
+    expires: Instant,
+    listed: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Roster {
+    entries: BTreeMap<SmolStr, Entry>,
+    whole: bool,
+}
+
+impl Roster {
+    pub(super) fn apply(&mut self, change: Change<Lease>, now: Instant, wall: Timestamp) {
+        match change {
+            Change::ListBegan => self.entries.values_mut().for_each(|entry| entry.listed = false),
+            Change::Listed(lease) => self.note(lease, now, Some(wall)),
+            Change::ListEnded(_) => {
+                self.entries.retain(|_, entry| entry.listed);
+                self.whole = true;
+            }
+            Change::Applied(lease) => self.note(lease, now, None),
+            Change::Deleted(lease) => drop(self.entries.remove(&lease.metadata.name)),
+        }
+    }
+
+    fn note(
+        &mut self,
+        Lease { metadata, spec }: Lease,
+        now: Instant,
+        listed_at: Option<Timestamp>,
+    ) {
+        let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
+        // Clocks of two hosts are compared only here, and a mistake merely moves work until the
+        // next renewal. It saves waiting out Leases that died long before we started.
+        let long_dead = spec
+            .renew_time
+            .zip(listed_at)
+            .is_some_and(|(renewed, wall)| after(renewed, duration * 2) < wall);
+        let expires = match self.entries.get(&metadata.name) {
+            Some(known) if known.version == metadata.resource_version => known.expires,
+            None if long_dead => now,
+            _ => now + duration,
+        };
+        let entry =
+            Entry { uid: metadata.uid, version: metadata.resource_version, expires, listed: true };
+        self.entries.insert(metadata.name, entry);
+    }
+
+    /// Whether a first list has been seen.
+    pub(super) fn is_whole(&self) -> bool {
+        self.whole
+    }
+
+    pub(super) fn live(&self, now: Instant) -> impl Iterator<Item = &SmolStr> {
+        self.entries.iter().filter(move |(_, entry)| entry.expires > now).map(|(name, _)| name)
+    }
+
+    pub(super) fn dead(&self, now: Instant) -> impl Iterator<Item = (&SmolStr, &Entry)> {
+        self.entries.iter().filter(move |(_, entry)| entry.expires <= now)
+    }
+
+    pub(super) fn next_expiry(&self, now: Instant) -> Option<Instant> {
+        self.entries.values().map(|entry| entry.expires).filter(|expires| *expires > now).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const WALL: Timestamp = Timestamp::constant(1000, 0);
+
+    fn lease(version: u64, renewed: i64) -> Lease {
+        Lease {
+            metadata: Metadata {
+                name: "peer".into(),
+                resource_version: Version(version),
+                ..Metadata::default()
+            },
+            spec: Spec {
+                lease_duration_seconds: Some(15),
+                renew_time: Timestamp::from_second(renewed).ok(),
+            },
+        }
+    }
+
+    #[test]
+    fn a_peer_lives_while_its_lease_changes_whatever_its_clock_says() {
+        let (mut roster, start) = (Roster::default(), Instant::now());
+        roster.apply(Change::Applied(lease(1, 0)), start, WALL);
+        roster.apply(Change::Applied(lease(2, 0)), start + 10 * SECOND, WALL);
+        assert_eq!(roster.live(start + 24 * SECOND).count(), 1);
+        assert_eq!(roster.dead(start + 25 * SECOND).count(), 1);
+    }
+
+    #[test]
+    fn listing_an_unchanged_lease_does_not_prolong_it() {
+        let (mut roster, start) = (Roster::default(), Instant::now());
+        roster.apply(Change::Listed(lease(1, 1000)), start, WALL);
+        roster.apply(Change::Listed(lease(1, 1000)), start + 10 * SECOND, WALL);
+        assert_eq!(roster.next_expiry(start), Some(start + 15 * SECOND));
+    }
+
+    #[test]
+    fn a_lease_abandoned_long_ago_is_not_waited_out() {
+        let (mut roster, start) = (Roster::default(), Instant::now());
+        roster.apply(Change::Listed(lease(1, 900)), start, WALL);
+        assert_eq!(roster.live(start).count(), 0);
+    }
+}

@@ -1,0 +1,49 @@
+use std::ops::RangeInclusive;
+
+use jobwright_model::{Scope, Span, policy::Rate};
+
+/// Settings of the services that talk to Kubernetes.
+#[derive(Debug, Clone, clap::Args)]
+pub struct ClusterSettings {
+    /// Which Jobs are ours: claimed (those whose managedBy names Jobwright) or all
+    #[arg(long, value_name = "SCOPE", default_value = "claimed")]
+    pub scope: Scope,
+    /// Most API requests a second; unset, concurrency adapts to the API server
+    #[arg(long, value_name = "NUMBER")]
+    pub api_qps: Option<Rate>,
+    /// Deadline of each API request
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
+    pub api_timeout: Span,
+    /// Namespace of the replicas' Leases; unset, the client's own
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    pub lease_namespace: Option<String>,
+    /// How long after its last renewal a replica counts as dead
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
+    pub lease_duration: Span,
+}
+
+fn timeout(text: &str) -> Result<Span, String> {
+    span_within(text, Span::from_millis(100)..=Span::from_secs(3600))
+}
+
+fn lease_duration(text: &str) -> Result<Span, String> {
+    span_within(text, Span::from_secs(1)..=Span::from_secs(3600))
+}
+
+fn span_within(text: &str, range: RangeInclusive<Span>) -> Result<Span, String> {
+    let span: Span = text.parse().map_err(|error| format!("{error}"))?;
+    if range.contains(&span) {
+        Ok(span)
+    } else {
+        Err(format!("expected a duration from {} to {}", range.start(), range.end()))
+    }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if (1..=63).contains(&text.len()) && text.chars().all(allowed) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected a namespace's name: up to 63 lower-case letters, digits and dashes")
+    }
+}

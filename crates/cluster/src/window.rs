@@ -1,0 +1,169 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use jobwright_model::ApiError;
+use tokio::time::Instant;
+
+const MIN: usize = 2;
+const START: usize = 16;
+const MAX: usize = 128;
+/// Answers this quick never count as a sign of load.
+const PROMPT: Duration = Duration::from_millis(100);
+/// An older request gives up its place: it may be stuck in one namespace's webhook.
+const STUCK: Duration = Duration::from_secs(1);
+/// The bound on requests in flight, stuck ones included.
+const CEILING: usize = 512;
+/// One 429 may be about one object. This many in a row are about us.
+const THROTTLED_IN_A_ROW: u32 = 3;
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+
+/// One request's place in a [`Window`].
+#[derive(Debug)]
+#[must_use = "give it back with Window::end"]
+pub struct Ticket(u64);
+
+/// How many requests may be in flight: more while answers are prompt, fewer when they slow down
+/// or say 429. It does no I/O and is told the time.
+#[derive(Debug)]
+pub struct Window {
+    limit: usize,
+    in_flight: BTreeMap<u64, Instant>,
+    next_ticket: u64,
+    /// Requests from this ticket on were sent under the present limit, so they can judge it.
+    judges_from: u64,
+    prompt_answers: usize,
+    /// The latency of an idle server: the lowest seen, drifting up in case it has changed.
+    baseline: Duration,
+    throttled: u32,
+    paused_until: Option<Instant>,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self {
+            limit: START,
+            in_flight: BTreeMap::new(),
+            next_ticket: 0,
+            judges_from: 0,
+            prompt_answers: 0,
+            baseline: Duration::MAX,
+            throttled: 0,
+            paused_until: None,
+        }
+    }
+}
+
+impl Window {
+    /// The present limit.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// The requests that have begun and not ended.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    /// How long until another request may begin, if none ends meanwhile. Zero means now.
+    pub fn wait(&self, now: Instant) -> Duration {
+        if self.in_flight.len() >= CEILING {
+            return STUCK;
+        }
+        let place = self.in_flight.values().nth_back(self.limit - 1).map(|began| *began + STUCK);
+        place.max(self.paused_until).map_or(Duration::ZERO, |at| at.saturating_duration_since(now))
+    }
+
+    /// Takes a place.
+    pub fn begin(&mut self, now: Instant) -> Ticket {
+        self.in_flight.insert(self.next_ticket, now);
+        self.next_ticket += 1;
+        Ticket(self.next_ticket - 1)
+    }
+
+    /// Gives a place back, and learns from how the request went.
+    #[expect(clippy::needless_pass_by_value, reason = "a ticket is good for one use")]
+    pub fn end(&mut self, ticket: Ticket, error: Option<&ApiError>, now: Instant) {
+        let was_busy = self.in_flight.len() * 2 >= self.limit;
+        let Some(began) = self.in_flight.remove(&ticket.0) else { return };
+        let latency = now.saturating_duration_since(began);
+        if let Some(error) = error.filter(|error| error.is_throttled()) {
+            self.throttled += 1;
+            if self.throttled >= THROTTLED_IN_A_ROW {
+                self.paused_until = Some(now + error.retry_after.unwrap_or(DEFAULT_PAUSE));
+            }
+            return self.lower(ticket.0, self.limit / 2);
+        }
+        self.throttled = 0;
+        if error.is_none() {
+            self.baseline = latency.min(self.baseline.saturating_add(self.baseline / 256));
+        }
+        if latency > PROMPT.max(self.baseline.saturating_mul(2)) {
+            self.lower(ticket.0, self.limit - self.limit.div_ceil(8));
+        } else if was_busy && error.is_none() {
+            self.prompt_answers += 1;
+            if self.prompt_answers >= self.limit / 2 {
+                self.prompt_answers = 0;
+                self.limit = MAX.min(self.limit + 1);
+            }
+        }
+    }
+
+    fn lower(&mut self, ticket: u64, limit: usize) {
+        if ticket >= self.judges_from {
+            self.limit = limit.max(MIN);
+            self.judges_from = self.next_ticket;
+            self.prompt_answers = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fills the window `rounds` times, with a server whose latency depends on the load.
+    fn settle(rounds: u32, latency: impl Fn(usize) -> u64) -> usize {
+        let (mut window, mut now) = (Window::default(), Instant::now());
+        let alone = window.begin(now);
+        window.end(alone, None, now + Duration::from_millis(latency(1)));
+        for _ in 0..rounds {
+            let tickets: Vec<_> = (0..window.limit()).map(|_| window.begin(now)).collect();
+            now += Duration::from_millis(latency(tickets.len()));
+            for ticket in tickets {
+                window.end(ticket, None, now);
+            }
+        }
+        window.limit()
+    }
+
+    #[test]
+    fn it_opens_for_a_server_that_is_far_away_but_not_loaded() {
+        assert_eq!(settle(200, |_| 300), MAX);
+    }
+
+    #[test]
+    fn it_closes_for_a_server_that_slows_down_under_load() {
+        assert!((4..=12).contains(&settle(30, |load| 10 * load as u64)));
+    }
+
+    #[test]
+    fn repeated_429s_pause_everything_for_as_long_as_the_server_asks() {
+        let (mut window, now) = (Window::default(), Instant::now());
+        let pause = Duration::from_secs(7);
+        let error = ApiError { retry_after: Some(pause), ..ApiError::answer(429, "") };
+        let waits = [(); 3].map(|()| {
+            let ticket = window.begin(now);
+            window.end(ticket, Some(&error), now);
+            window.wait(now)
+        });
+        assert_eq!(waits, [Duration::ZERO, Duration::ZERO, pause]);
+        assert_eq!(window.limit(), MIN);
+    }
+
+    #[test]
+    fn stuck_requests_do_not_keep_others_out() {
+        let (mut window, now) = (Window::default(), Instant::now());
+        let _stuck: Vec<_> = (0..START).map(|_| window.begin(now)).collect();
+        assert_eq!(window.wait(now), STUCK);
+        assert_eq!(window.wait(now + STUCK), Duration::ZERO);
+    }
+}
