@@ -1,1 +1,18 @@
 //! Jobwright's use of NATS: typed publish and subscribe, and the ledger.
+//!
+//! Messages on the [`Bus`] are hints that may be lost, so publishing never waits. Only the
+//! [`Ledger`] is acknowledged; [`History`] reads it back.
+
+mod connection;
+mod history;
+mod jetstream;
+mod ledger;
+mod messages;
+mod settings;
+
+pub use connection::{Bus, ConnectError, Link};
+pub use history::{History, Query, Records, StreamSummary};
+pub use jetstream::LedgerError;
+pub use ledger::{Ledger, LedgerSettings, Recorded, stream_name};
+pub use messages::{Received, SubscribeError, Subscription};
+pub use settings::{BusSettings, ParseServersError, Secret, Servers, SettingsError};

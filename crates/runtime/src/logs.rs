@@ -45,9 +45,7 @@ pub(crate) fn install(
         LogLevel::Trace => LevelFilter::TRACE,
     };
     let own = |level| {
-        Targets::new()
-            .with_target("jobwright", level)
-            .with_target(service.replace('-', "_"), level)
+        Targets::new().with_target("jobwright", level).with_target(service.replace('-', "_"), level)
     };
     // Libraries stay at `warn`: below it they print requests, credentials included. The NATS
     // client would log every connection attempt; the bus reports changes instead.
@@ -63,15 +61,10 @@ pub(crate) fn install(
         .with_ansi(false)
         .log_internal_errors(false);
     let lines = match format {
-        LogFormat::Json => lines
-            .json()
-            .flatten_event(true)
-            .with_current_span(false)
-            .with_span_list(false)
-            .boxed(),
-        LogFormat::Text => lines
-            .fmt_fields(debug_fn(text_field).delimited(" "))
-            .boxed(),
+        LogFormat::Json => {
+            lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+        }
+        LogFormat::Text => lines.fmt_fields(debug_fn(text_field).delimited(" ")).boxed(),
     };
 
     // Setting the subscriber fails only if there is one already, which then does the logging.
@@ -87,9 +80,7 @@ pub(crate) fn install(
                 .with_threads(false)
                 .with_tracked_inactivity(false)
                 .with_filter(own(LevelFilter::INFO));
-            let subscriber = Registry::default()
-                .with(lines.with_filter(events))
-                .with(spans);
+            let subscriber = Registry::default().with(lines.with_filter(events)).with(spans);
             tracing::subscriber::set_global_default(subscriber)
         }
     };

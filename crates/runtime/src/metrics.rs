@@ -10,9 +10,7 @@ use prometheus::Registry;
 
 /// `count` histogram boundaries, each twice the one before.
 pub fn doubling_buckets(first: f64, count: usize) -> Vec<f64> {
-    std::iter::successors(Some(first), |bound| Some(bound * 2.0))
-        .take(count)
-        .collect()
+    std::iter::successors(Some(first), |bound| Some(bound * 2.0)).take(count).collect()
 }
 
 /// Also sets the global provider, through which libraries make their instruments.
@@ -48,11 +46,8 @@ mod tests {
     #[test]
     fn instruments_are_exported_exactly_as_declared() {
         let (meter, registry) = install().unwrap();
-        let scrape = || {
-            prometheus::TextEncoder::new()
-                .encode_to_string(&registry.gather())
-                .unwrap()
-        };
+        let scrape =
+            || prometheus::TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
         meter.u64_counter("things_total").build().add(0, &[]);
         meter
             .f64_histogram("wait_seconds")

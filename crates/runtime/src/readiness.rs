@@ -25,11 +25,7 @@ impl Readiness {
         failure: &'static str,
         passes: impl Fn() -> bool + Send + 'static,
     ) {
-        self.0.lock().push(Check {
-            name,
-            failure,
-            passes: Box::new(passes),
-        });
+        self.0.lock().push(Check { name, failure, passes: Box::new(passes) });
     }
 
     /// One line per check, as an error if any fails.

@@ -65,12 +65,7 @@ struct AllSettings<S: Args> {
     #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true)]
     log_level: LogLevel,
     /// Form of the log lines on standard error
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        default_value = "json",
-        ignore_case = true
-    )]
+    #[arg(long, value_name = "FORMAT", default_value = "json", ignore_case = true)]
     log_format: LogFormat,
 }
 
@@ -86,9 +81,7 @@ pub fn run<S: Args>(
         .about(service.about)
         .long_about(None)
         .version(env!("CARGO_PKG_VERSION"))
-        .mut_arg("http_addr", |arg| {
-            arg.required(false).default_value(service.http_addr)
-        });
+        .mut_arg("http_addr", |arg| arg.required(false).default_value(service.http_addr));
     let settings = match settings::load::<AllSettings<S>>(command, &Input::from_process()) {
         Ok(Loaded::Settings(settings)) => settings,
         Ok(Loaded::Text(text)) => {
@@ -107,12 +100,7 @@ pub fn run<S: Args>(
         Err(problem) => (None, Some(problem)),
     };
     let tracer = exporter.as_ref().map(Exporter::tracer);
-    logs::install(
-        service.name,
-        settings.log_level,
-        settings.log_format,
-        tracer,
-    );
+    logs::install(service.name, settings.log_level, settings.log_format, tracer);
     if let Some(error) = trace_problem {
         error!(%error, "running without traces");
     }

@@ -70,9 +70,7 @@ impl Exporter {
         #[allow(deprecated, reason = "ring is the workspace's one provider")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let exporter = Reporting {
-            inner: opentelemetry_otlp::SpanExporter::builder()
-                .with_http()
-                .build()?,
+            inner: opentelemetry_otlp::SpanExporter::builder().with_http().build()?,
             failing: AtomicBool::new(false),
         };
         let named = Resource::builder()
@@ -138,10 +136,7 @@ struct Reporting {
 impl SpanExporter for Reporting {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.inner.export(batch).await;
-        match (
-            &result,
-            self.failing.swap(result.is_err(), Ordering::Relaxed),
-        ) {
+        match (&result, self.failing.swap(result.is_err(), Ordering::Relaxed)) {
             // The error is left out because it can quote an endpoint that holds a password.
             (Err(_), false) => tracing::warn!("the OTLP collector takes no spans; dropping them"),
             (Ok(()), true) => tracing::info!("the OTLP collector takes spans again"),
@@ -207,9 +202,6 @@ mod tests {
 
     #[test]
     fn there_is_no_traceparent_while_traces_are_off() {
-        assert_eq!(
-            traceparent(&continue_from(Span::none(), Some(PARENT))),
-            None
-        );
+        assert_eq!(traceparent(&continue_from(Span::none(), Some(PARENT))), None);
     }
 }

@@ -8,10 +8,7 @@ use config::{File, FileFormat, Source, Value, ValueKind};
 use super::{Error, is_secret, layers::Layer};
 
 pub(super) fn read(path: &Path, keys: &[Arg]) -> Result<Layer, Error> {
-    let unreadable = |reason| Error::File {
-        path: path.into(),
-        reason,
-    };
+    let unreadable = |reason| Error::File { path: path.into(), reason };
     let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
     let text = decode(&bytes).map_err(unreadable)?;
     let table = File::from_str(&text, FileFormat::Toml)
@@ -25,20 +22,12 @@ pub(super) fn read(path: &Path, keys: &[Arg]) -> Result<Layer, Error> {
     for (name, value) in entries {
         let Some(key) = keys.iter().find(|key| key.get_id() == name.as_str()) else {
             let known: Vec<_> = keys.iter().map(|key| key.get_id().as_str()).collect();
-            return Err(Error::UnknownKey {
-                key: name,
-                origin,
-                known: known.join(", "),
-            });
+            return Err(Error::UnknownKey { key: name, origin, known: known.join(", ") });
         };
         match as_text(key, value) {
             Ok(text) => layer.set(key, &origin, &text),
             Err(reason) => {
-                return Err(Error::BadValue {
-                    key: name,
-                    origin,
-                    reason,
-                });
+                return Err(Error::BadValue { key: name, origin, reason });
             }
         }
     }
@@ -69,13 +58,10 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 /// A syntax error quotes the offending line, which may hold a password. Its position is kept.
 fn without_quoted_line(error: &str) -> String {
     let is_quotation = |line: &str| {
-        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit())
-            .starts_with('|')
+        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
     };
-    let kept: Vec<_> = error
-        .lines()
-        .filter(|line| !line.is_empty() && !is_quotation(line))
-        .collect();
+    let kept: Vec<_> =
+        error.lines().filter(|line| !line.is_empty() && !is_quotation(line)).collect();
     kept.join(": ")
 }
 

@@ -94,11 +94,7 @@ fn environment(keys: &[Arg], input: &Input) -> Result<Layer, Error> {
             });
         };
         // Secrets made with `echo` and env files saved on Windows bring their line ending along.
-        let text = if is_secret(key) {
-            text.trim_end_matches(['\r', '\n'])
-        } else {
-            text.trim()
-        };
+        let text = if is_secret(key) { text.trim_end_matches(['\r', '\n']) } else { text.trim() };
         if !text.is_empty() {
             layer.set(key, &origin, text);
         }

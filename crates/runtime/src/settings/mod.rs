@@ -85,16 +85,11 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn from_process() -> Self {
-        Self {
-            arguments: std::env::args_os().collect(),
-            variables: std::env::vars_os().collect(),
-        }
+        Self { arguments: std::env::args_os().collect(), variables: std::env::vars_os().collect() }
     }
 
     fn variable(&self, key: &str) -> Option<&OsString> {
-        self.variables
-            .get(&OsString::from(variable_name(key)))
-            .filter(|value| !value.is_empty())
+        self.variables.get(&OsString::from(variable_name(key))).filter(|value| !value.is_empty())
     }
 }
 
@@ -235,12 +230,7 @@ fn check(chosen: &Chosen<'_>) -> Result<(), Error> {
 
 fn describe(chosen: &[Chosen<'_>]) -> String {
     let mut text = String::new();
-    for Chosen {
-        key,
-        text: value,
-        origin,
-    } in chosen
-    {
+    for Chosen { key, text: value, origin } in chosen {
         let name = key.get_id();
         let _ = if is_secret(key) && origin != layers::DEFAULT {
             writeln!(text, "{name} = (hidden)  # {origin}")

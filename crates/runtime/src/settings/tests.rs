@@ -85,10 +85,7 @@ fn each_layer_beats_the_one_below() {
     assert_eq!(settings(b"", &[], &[]).worker_count, 1);
     assert_eq!(settings(file, &[], &[]).worker_count, 2);
     assert_eq!(settings(file, &variables, &[]).worker_count, 3);
-    assert_eq!(
-        settings(file, &variables, &["--worker-count", "4"]).worker_count,
-        4
-    );
+    assert_eq!(settings(file, &variables, &["--worker-count", "4"]).worker_count, 4);
 }
 
 #[test]
@@ -101,38 +98,21 @@ fn a_switch_can_be_turned_on_and_off_again() {
 
 #[test]
 fn foreign_and_empty_variables_are_ignored() {
-    let variables = [
-        ("JOBWRIGHT_NATS_PORT", "tcp://10.0.0.1:4222"),
-        ("JOBWRIGHT_WORKER_COUNT", ""),
-    ];
-    assert_eq!(
-        settings(b"worker_count = 2", &variables, &[]).worker_count,
-        2
-    );
+    let variables =
+        [("JOBWRIGHT_NATS_PORT", "tcp://10.0.0.1:4222"), ("JOBWRIGHT_WORKER_COUNT", "")];
+    assert_eq!(settings(b"worker_count = 2", &variables, &[]).worker_count, 2);
 }
 
 #[test]
 fn a_line_ending_after_a_variable_is_dropped() {
-    let login = settings(
-        b"",
-        &[("JOBWRIGHT_USER", "ann\r"), ("JOBWRIGHT_PIN", "7\n")],
-        &[],
-    )
-    .login;
+    let login = settings(b"", &[("JOBWRIGHT_USER", "ann\r"), ("JOBWRIGHT_PIN", "7\n")], &[]).login;
     assert_eq!((login.user.as_deref(), login.pin), (Some("ann"), Some(7)));
 }
 
 #[test]
 fn an_unknown_key_in_the_file_is_named() {
     let text = output(b"worker-count = 2", &[], &[]);
-    assert_mentions(
-        &text,
-        &[
-            "\"worker-count\"",
-            "settings.toml",
-            "worker_count, direction",
-        ],
-    );
+    assert_mentions(&text, &["\"worker-count\"", "settings.toml", "worker_count, direction"]);
 }
 
 #[test]
@@ -140,16 +120,10 @@ fn a_bad_value_is_named_with_its_key_and_origin() {
     let text = output(b"worker_count = 300", &[], &[]);
     assert_mentions(&text, &["worker_count", "settings.toml", "300"]);
     let text = output(b"", &[("JOBWRIGHT_DIRECTION", "left")], &[]);
-    assert_mentions(
-        &text,
-        &["direction", "JOBWRIGHT_DIRECTION", "left", "up | down"],
-    );
+    assert_mentions(&text, &["direction", "JOBWRIGHT_DIRECTION", "left", "up | down"]);
     let text = output(b"", &[], &["--worker-count", "-1"]);
     assert_mentions(&text, &["worker_count", "--worker-count", "-1"]);
-    assert_mentions(
-        &output(b"user = ['a']", &[], &[]),
-        &["user", "single value"],
-    );
+    assert_mentions(&output(b"user = ['a']", &[], &[]), &["user", "single value"]);
 }
 
 #[test]
@@ -171,10 +145,7 @@ fn files_saved_on_windows_read_the_same() {
 
 #[test]
 fn a_legacy_encoding_is_refused_by_line() {
-    assert_mentions(
-        &output(b"\nuser = 'zo\xeb'", &[], &[]),
-        &["line 2", "UTF-8"],
-    );
+    assert_mentions(&output(b"\nuser = 'zo\xeb'", &[], &[]), &["line 2", "UTF-8"]);
 }
 
 #[test]
@@ -203,10 +174,7 @@ fn a_secret_is_never_shown() {
 
 #[test]
 fn a_syntax_error_gives_its_line() {
-    assert_mentions(
-        &output(b"\n\nuser = \"ann", &[], &[]),
-        &["settings.toml", "line 3"],
-    );
+    assert_mentions(&output(b"\n\nuser = \"ann", &[], &[]), &["settings.toml", "line 3"]);
 }
 
 #[test]
@@ -228,9 +196,6 @@ fn printed_settings_give_their_origins() {
     let text = output(b"", &[("JOBWRIGHT_USER", "ann")], &["--print-settings"]);
     assert_mentions(
         &text,
-        &[
-            "worker_count = \"1\"  # the default",
-            "user = \"ann\"  # the variable JOBWRIGHT_USER",
-        ],
+        &["worker_count = \"1\"  # the default", "user = \"ann\"  # the variable JOBWRIGHT_USER"],
     );
 }

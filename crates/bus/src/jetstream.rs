@@ -1,0 +1,115 @@
+//! The few JetStream requests that the ledger needs.
+//!
+//! They are written out because the chart grants each client exactly these subjects, and because
+//! the client library picks its request forms by the server version it was built for.
+
+use std::time::Duration;
+
+use async_nats::{Client, Request, RequestError, RequestErrorKind, jetstream::response::Response};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const WRONG_LAST_SEQUENCE: u64 = 10071;
+const STREAM_NOT_FOUND: u64 = 10059;
+
+/// Why the ledger cannot be written or read.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum LedgerError {
+    /// There is no connection to NATS.
+    #[error("not connected to NATS")]
+    Disconnected,
+    /// No answer came. A write may still have been stored.
+    #[error("NATS did not answer in time")]
+    TimedOut,
+    /// Nothing listens for the request.
+    #[error("JetStream did not take the request; is it enabled on the NATS server?")]
+    NoJetStream,
+    /// Too few of the stream's replicas are up, or they are holding an election.
+    #[error("the stream has no leader")]
+    NoLeader,
+    /// JetStream said no.
+    #[error("JetStream refused: {description}")]
+    Refused {
+        /// JetStream's error code.
+        code: u64,
+        /// Its explanation.
+        description: String,
+    },
+    /// The request or its answer was unusable.
+    #[error("the request to JetStream failed: {0}")]
+    Request(String),
+}
+
+impl From<RequestError> for LedgerError {
+    fn from(error: RequestError) -> Self {
+        match error.kind() {
+            RequestErrorKind::TimedOut => Self::TimedOut,
+            RequestErrorKind::NoResponders => Self::NoJetStream,
+            _ => Self::request(error),
+        }
+    }
+}
+
+impl LedgerError {
+    pub(crate) fn request(cause: impl std::fmt::Display) -> Self {
+        Self::Request(cause.to_string())
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct StreamInfo {
+    /// Kept whole, so that an update preserves what this version does not know.
+    pub(crate) config: Map<String, Value>,
+    pub(crate) state: StreamState,
+    pub(crate) cluster: Option<Cluster>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct StreamState {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
+    pub(crate) first_seq: u64,
+    pub(crate) last_seq: u64,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Cluster {
+    pub(crate) leader: Option<String>,
+    #[serde(default)]
+    pub(crate) replicas: Vec<serde::de::IgnoredAny>,
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, LedgerError> {
+    match serde_json::from_slice(payload).map_err(LedgerError::request)? {
+        Response::Ok(answer) => Ok(answer),
+        Response::Err { error } => {
+            Err(LedgerError::Refused { code: error.error_code().0, description: error.to_string() })
+        }
+    }
+}
+
+pub(crate) async fn call<T: DeserializeOwned>(
+    client: &Client,
+    operation: &str,
+    body: Option<&Value>,
+) -> Result<T, LedgerError> {
+    // The shared inbox keeps an entry for every request that is never answered.
+    let request = Request::new()
+        .inbox(client.new_inbox())
+        .timeout(Some(TIMEOUT))
+        .payload(body.map(Value::to_string).unwrap_or_default().into());
+    let answer = client.send_request(format!("$JS.API.{operation}"), request).await?;
+    decode(&answer.payload)
+}
+
+/// `None` if the stream does not exist.
+pub(crate) async fn stream_info(
+    client: &Client,
+    stream: &str,
+) -> Result<Option<StreamInfo>, LedgerError> {
+    match call(client, &format!("STREAM.INFO.{stream}"), None).await {
+        Err(LedgerError::Refused { code: STREAM_NOT_FOUND, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
