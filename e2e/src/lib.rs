@@ -1,1 +1,48 @@
-//! Black-box tests and benchmarks, on the sandbox and in kind.
+//! The harness of the end-to-end tests.
+//!
+//! Tests share a control plane, and each gets a [`Lane`] on it: a namespace, NATS, the three
+//! services, a simulated node and a fault proxy of its own.
+//!
+//! ```no_run
+//! # use jobwright_e2e::*;
+//! # async fn test() {
+//! let lane = Lane::claimed().start().await;
+//! lane.create(job("pi").completions(2).parallelism(2)).await;
+//! for pod in lane.wait_active("pi", 2).await {
+//!     lane.succeed(&pod).await;
+//! }
+//! assert_eq!(lane.wait_complete("pi").await.succeeded(), 2);
+//! # }
+//! ```
+#![allow(clippy::missing_panics_doc, reason = "a harness reports every failure by panicking")]
+
+mod cluster;
+mod inspect;
+mod jobs;
+mod lane;
+mod setup;
+mod wait;
+
+pub use inspect::{JobExt, PodExt};
+pub use jobs::{JobBuilder, job};
+pub use jobwright_sandbox::{
+    Action, Binaries, ControlPlane, ControlPlaneOptions, Exchange, Failure, Life, Match, Metrics,
+    NatsOptions, Outcome, Phase, PodInfo, PodRecord, Profile, Replica, Service, Step, Termination,
+    Verb,
+};
+pub use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{Event, Pod},
+};
+pub use kube::{ResourceExt, api::PropagationPolicy};
+pub use lane::Lane;
+pub use serde_json::json;
+pub use setup::{Driver, LaneBuilder};
+pub use wait::{Must, PATIENCE, eventually, eventually_within, millis, secs, throughout};
+
+/// The `spec.managedBy` that gives a Job to Jobwright.
+pub const MANAGED_BY: &str = "jobwright.dev/controller";
+/// The finalizer on the pods of a Job that names Jobwright.
+pub const OUR_FINALIZER: &str = "jobwright.dev/job-tracking";
+/// The finalizer on the pods of any other Job.
+pub const STANDARD_FINALIZER: &str = "batch.kubernetes.io/job-tracking";

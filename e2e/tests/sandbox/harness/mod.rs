@@ -1,0 +1,5 @@
+//! The sandbox's own parts do what the other tests rely on.
+
+mod node;
+mod proxy;
+mod servers;

@@ -1,0 +1,4 @@
+//! End-to-end tests on the sandbox. They are one program so that they share control planes.
+#![allow(clippy::unwrap_used, reason = "helpers fail their test by panicking, as the tests do")]
+
+mod harness;
