@@ -1,0 +1,94 @@
+{{/* The prefix of every name, short enough for the longest suffix to fit in 63 characters. */}}
+{{- define "jobwright.name" -}}
+{{- $name := contains "jobwright" .Release.Name | ternary .Release.Name (printf "%s-jobwright" .Release.Name) -}}
+{{- $name | replace "." "-" | trunc 40 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* Service name -> its key in the values. */}}
+{{- define "jobwright.services" -}}
+job-tracker: jobTracker
+backoff-scheduler: backoffScheduler
+ttl-cleaner: ttlCleaner
+{{- end -}}
+
+{{/* This and the next two take (list $ COMPONENT). */}}
+{{- define "jobwright.selector" -}}
+app.kubernetes.io/name: jobwright
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{- define "jobwright.labels" -}}
+{{ include "jobwright.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "jobwright.clusterMetadata" -}}
+name: {{ include "jobwright.name" (first .) }}-{{ last . }}
+labels:
+  {{- include "jobwright.labels" . | nindent 2 }}
+{{- end -}}
+
+{{/* Takes (list $ COMPONENT), or (list $ COMPONENT LABELS) to add labels. */}}
+{{- define "jobwright.metadata" -}}
+{{- $root := first . -}}
+namespace: {{ $root.Release.Namespace | quote }}
+{{ include "jobwright.clusterMetadata" (slice . 0 2) }}
+{{- with slice . 2 | first }}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* Selects the pods, or the Services, of all three services. */}}
+{{- define "jobwright.servicesSelector" -}}
+matchLabels:
+  app.kubernetes.io/name: jobwright
+  app.kubernetes.io/instance: {{ .Release.Name | quote }}
+matchExpressions:
+  - key: app.kubernetes.io/component
+    operator: In
+    values: [job-tracker, backoff-scheduler, ttl-cleaner]
+{{- end -}}
+
+{{/* What all pods share. Takes (list $ COMPONENT VALUES). */}}
+{{- define "jobwright.podSpec" -}}
+{{- $root := first . -}}
+# A Service's variables would begin with JOBWRIGHT_, as the settings do.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "jobwright.selector" (slice . 0 2) | nindent 8 }}
+{{- range $key, $value := merge (pick $root.Values "imagePullSecrets" "priorityClassName") (pick (last .) "nodeSelector" "tolerations" "affinity") }}
+{{- if $value }}
+{{ dict $key $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "jobwright.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities:
+  drop: [ALL]
+{{- end -}}
+
+{{/* An environment variable from a Secret. Takes (list VARIABLE SECRET KEY). */}}
+{{- define "jobwright.secretEnv" -}}
+- name: {{ index . 0 }}
+  valueFrom:
+    secretKeyRef:
+      name: {{ index . 1 | quote }}
+      key: {{ index . 2 }}
+{{- end -}}

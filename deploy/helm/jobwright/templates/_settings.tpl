@@ -1,0 +1,43 @@
+{{/* A service's settings file. Takes (list $ SERVICE VALUES). */}}
+{{- define "jobwright.settings" -}}
+{{- $root := first . -}}
+{{- $service := index . 1 -}}
+{{- $nats := $root.Values.nats -}}
+{{- $settings := dict "http_addr" ($root.Values.ipv6 | ternary "[::]:9460" "0.0.0.0:9460") "log_level" $root.Values.log.level "log_format" $root.Values.log.format -}}
+
+{{- if $nats.bundled -}}
+  {{- $_ := set $settings "nats_url" (printf "nats://%s-nats:4222" (include "jobwright.name" $root)) -}}
+  {{- $_ := set $settings "nats_user" $service -}}
+{{- else -}}
+  {{- $_ := set $settings "nats_url" $nats.external.url -}}
+  {{- if eq $nats.external.auth.type "credentials" -}}
+    {{- $_ := set $settings "nats_credentials_file" "/etc/jobwright/nats.creds" -}}
+  {{- end -}}
+  {{- if $nats.external.caSecretName -}}
+    {{- $_ := set $settings "nats_ca_file" "/etc/jobwright/ca.crt" -}}
+  {{- end -}}
+  {{- if $nats.external.certificateSecretName -}}
+    {{- $_ := set $settings "nats_cert_file" "/etc/jobwright/tls.crt" -}}
+    {{- $_ := set $settings "nats_key_file" "/etc/jobwright/tls.key" -}}
+  {{- end -}}
+{{- end -}}
+{{- if ne $service "backoff-scheduler" -}}
+  {{- $_ := set $settings "scope" $root.Values.scope -}}
+{{- end -}}
+{{- if eq $service "job-tracker" -}}
+  {{- $_ := set $settings "nats_replicas" ($nats.bundled | ternary $nats.replicas $nats.external.streamReplicas) -}}
+{{- end -}}
+{{- $settings = mergeOverwrite $settings (last .).settings -}}
+
+{{- /* JSON's strings, numbers, booleans and lists are TOML too, and toToml would write 3 as 3.0. */ -}}
+{{- range $key, $value := omit $settings "ttl_resources" }}
+{{ $key }} = {{ toJson $value }}
+{{- end }}
+{{- range $settings.ttl_resources }}
+
+[[ttl_resources]]
+{{- range $key, $value := omit . "resource" }}
+{{ $key }} = {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,57 @@
+# Every key that the schema allows under `settings`, and every option that needs no CRD.
+imagePullSecrets: [{ name: pull }]
+priorityClassName: important
+scope: all
+log: { level: debug, format: text }
+otel:
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://collector.observability:4318
+  OTEL_BSP_MAX_QUEUE_SIZE: 1000000
+  OTEL_SDK_DISABLED: false
+jobTracker:
+  replicas: 3
+  podLabels: { team: batch }
+  podAnnotations: { example.com/note: "a: b" }
+  nodeSelector: { kubernetes.io/os: linux }
+  tolerations: [{ operator: Exists }]
+  extraEnv: [{ name: EXTRA, value: "1" }]
+  podDisruptionBudget: { maxUnavailable: 50% }
+  settings:
+    log_level: warn
+    api_qps: 200
+    api_timeout: 1m
+    lease_duration: 20s
+    ledger_max_age: 168h
+    ledger_max_bytes: 134217728
+    backoff_base: 200ms
+    backoff_max: 1h30m
+    backoff_factor: 1.5
+    backoff_jitter: 0.1
+    backoff_skip_ignored: true
+    pending_timeout: 15m
+    prune_succeeded_pods: false
+backoffScheduler:
+  settings:
+    retry_rate: 0.5
+ttlCleaner:
+  settings:
+    api_qps: 20
+    api_timeout: 1m
+    lease_duration: 20s
+    ttl_after_succeeded: 24h
+    ttl_after_failed: never
+    ttl_pods: true
+    ttl_dry_run: true
+    ttl_resources:
+      - group: jobset.x-k8s.io
+        kind: JobSet
+        resource: jobsets
+        succeeded: [Completed]
+        failed: [Failed]
+nats:
+  replicas: 3
+  storage: { className: fast }
+  historyReaders: [{ kind: Group, name: developers }]
+networkPolicy:
+  metricsClients: []
+flowSchema: { enabled: true }
+grafanaDashboard: { enabled: true }

@@ -1,0 +1,67 @@
+# NATS and the three services on this machine, working for the cluster of your kubeconfig:
+#
+#   JOBWRIGHT_USER=$(id -u) docker compose up --build
+#
+# See "Docker Compose" in docs/install.md.
+name: jobwright
+
+x-container: &container
+  # Local clusters listen on the host's loopback address. So does everything here.
+  network_mode: host
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-settings: &settings
+  JOBWRIGHT_NATS_URL: nats://127.0.0.1:${JOBWRIGHT_NATS_PORT:-4222}
+  JOBWRIGHT_LOG_FORMAT: ${JOBWRIGHT_LOG_FORMAT:-text}
+  # These are passed on if they are set.
+  JOBWRIGHT_LOG_LEVEL:
+  JOBWRIGHT_HTTP_ADDR:
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+
+x-cluster-client: &cluster-client
+  <<: *container
+  # Whoever can read the kubeconfig.
+  user: ${JOBWRIGHT_USER:-1000}
+  environment:
+    <<: *settings
+    JOBWRIGHT_SCOPE:
+    JOBWRIGHT_LEASE_NAMESPACE:
+    KUBECONFIG: /kubeconfig
+  volumes:
+    - type: bind
+      source: ${KUBECONFIG:-~/.kube/config}
+      target: /kubeconfig
+      read_only: true
+      bind:
+        create_host_path: false
+
+services:
+  nats:
+    <<: *container
+    image: nats:2.10.27-alpine
+    entrypoint: [nats-server]
+    command: [--addr, 127.0.0.1, --port, "${JOBWRIGHT_NATS_PORT:-4222}", --jetstream, --store_dir, /data]
+    volumes:
+      - ledger:/data
+
+  job-tracker:
+    <<: *cluster-client
+    image: ${JOBWRIGHT_IMAGE_REPOSITORY:-localhost/jobwright}/job-tracker:0.1.0
+    build: { context: ., dockerfile: deploy/Dockerfile, target: job-tracker }
+
+  backoff-scheduler:
+    <<: *container
+    image: ${JOBWRIGHT_IMAGE_REPOSITORY:-localhost/jobwright}/backoff-scheduler:0.1.0
+    build: { context: ., dockerfile: deploy/Dockerfile, target: backoff-scheduler }
+    environment: *settings
+
+  ttl-cleaner:
+    <<: *cluster-client
+    image: ${JOBWRIGHT_IMAGE_REPOSITORY:-localhost/jobwright}/ttl-cleaner:0.1.0
+    build: { context: ., dockerfile: deploy/Dockerfile, target: ttl-cleaner }
+
+volumes:
+  ledger:

@@ -1,0 +1,14 @@
+//! The packaged chart in a kind cluster, with real containers.
+//!
+//! Run these with `e2e/kind/run`, which makes the cluster and orders the modules: those that take
+//! the installation away come last.
+
+mod access;
+mod chart;
+mod compose;
+mod manifests;
+mod nats;
+mod removal;
+mod rollout;
+mod support;
+mod workloads;

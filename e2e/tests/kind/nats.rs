@@ -1,0 +1,30 @@
+//! The bundled NATS cluster, with the services at rest.
+
+use anyhow::Result;
+
+use crate::support::{SERVICES, Space, history, plugin, secret, services_ready, system, until};
+
+#[tokio::test]
+async fn the_ledger_outlives_every_nats_pod_and_no_log_holds_a_password() -> Result<()> {
+    let space = Space::new("persistent").await?;
+    space.exercise_every_service("before").await?;
+    let before = history(space.name, 1).await?;
+
+    system("delete pods --selector app.kubernetes.io/component=nats").succeed().await?;
+
+    space.exercise_every_service("after").await?;
+    assert!(history(space.name, 2).await?.contains(&before[0]));
+    services_ready().await?;
+    until("the doctor is content", async || plugin("doctor").succeed().await.map(Some)).await?;
+
+    let logs =
+        system("logs --selector app.kubernetes.io/name=jobwright --tail -1").succeed().await?;
+    assert!(logs.contains("started"), "{logs}");
+    for user in SERVICES.into_iter().chain(["route"]) {
+        assert!(
+            !logs.contains(&secret("jobwright-nats", user).await?),
+            "the password of {user} was logged"
+        );
+    }
+    Ok(())
+}
