@@ -1,0 +1,321 @@
+//! The cache of finished objects, and the decision to delete each.
+
+mod agenda;
+mod namespaces;
+mod prompts;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use agenda::{Agenda, Stage};
+use jiff::Timestamp;
+use jobwright_events::JobRef;
+use jobwright_model::{
+    ApiError, Assignment, Change, Event, Uid, Version, after, meta::MetadataOnly,
+};
+use namespaces::{Affected, Namespaces};
+use prompts::Prompts;
+pub use task::{Deletion, Task};
+
+use crate::{Candidate, Kind, Rules};
+
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+/// How much a cleaner has before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Load {
+    /// Objects in the cache, every replica's.
+    pub cached: usize,
+    /// This replica's objects that wait for their TTL, or for another attempt.
+    pub timers: usize,
+    /// Those that wait only for their turn.
+    pub queued: usize,
+}
+
+#[derive(Debug, Clone)]
+struct Entry {
+    kind: Arc<Kind>,
+    object: Candidate,
+    stage: Stage,
+    due: Option<Timestamp>,
+    /// Stands in for a finish time that the object does not give.
+    seen_finished_at: Timestamp,
+    failures: u8,
+    retry_at: Option<Timestamp>,
+    /// A precondition failed, so a newer version need not wait for `retry_at`.
+    outdated: bool,
+    listed: bool,
+    warned: bool,
+}
+
+impl Entry {
+    fn finished_at(&self) -> Option<Timestamp> {
+        self.object.end.map(|end| end.at.unwrap_or(self.seen_finished_at))
+    }
+
+    fn shift(&mut self, agenda: &mut Agenda, to: Stage) {
+        agenda.shift(&self.object.namespace, &self.object.uid, &mut self.stage, to);
+    }
+}
+
+/// One replica's view of what has finished, and its timers.
+///
+/// Feed it changes, take [`Task`]s as fast as the API server allows, and come back at
+/// [`Self::next_wake`]. It owns nothing until it is given an [`Assignment`].
+#[derive(Debug, Clone, Default)]
+pub struct Cleaner {
+    rules: Rules,
+    assignment: Assignment,
+    /// Only objects that have finished or have an annotation to warn about.
+    entries: BTreeMap<Uid, Box<Entry>>,
+    namespaces: Namespaces,
+    agenda: Agenda,
+    prompts: Prompts,
+    /// The watch of Jobs has shown everything up to this version.
+    jobs_seen_to: Version,
+    events: Vec<Event>,
+}
+
+impl Cleaner {
+    /// A cleaner that has seen nothing yet.
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
+    /// Takes a new division of the work.
+    pub fn assign(&mut self, assignment: Assignment) {
+        self.assignment = assignment;
+        self.plan_all(|_| true);
+    }
+
+    /// Takes a step of the watch of one kind.
+    pub fn handle_change(&mut self, now: Timestamp, kind: &Arc<Kind>, change: Change<Candidate>) {
+        let reached = match &change {
+            Change::Applied(object) | Change::Deleted(object) => Some(object.version),
+            Change::ListEnded(version) => Some(*version),
+            Change::ListBegan | Change::Listed(_) => None,
+        };
+        if **kind == Kind::JOB {
+            self.jobs_seen_to = reached.unwrap_or(self.jobs_seen_to);
+        }
+        match change {
+            Change::ListBegan => {
+                for entry in self.entries.values_mut().filter(|entry| entry.kind == *kind) {
+                    entry.listed = false;
+                }
+            }
+            Change::Listed(object) | Change::Applied(object) => self.put(now, kind, object),
+            Change::ListEnded(_) => {
+                let gone =
+                    self.entries.extract_if(.., |_, entry| entry.kind == *kind && !entry.listed);
+                for (_, mut entry) in gone {
+                    entry.shift(&mut self.agenda, Stage::Idle);
+                }
+            }
+            Change::Deleted(object) => {
+                self.prompts.settle(&object.uid);
+                self.remove(&object.uid);
+            }
+        }
+    }
+
+    /// Takes a step of the watch of Namespaces.
+    pub fn handle_namespace(&mut self, change: Change<MetadataOnly>) {
+        match self.namespaces.apply(change, &mut self.events) {
+            Affected::None => {}
+            Affected::One(namespace) => self.plan_all(|object| object.namespace == namespace),
+            Affected::All => self.plan_all(|_| true),
+        }
+    }
+
+    /// Takes a tracker's word that a Job has finished. If the watch does not bear it out soon,
+    /// the Job is read; the word alone never deletes anything.
+    pub fn handle_finished(&mut self, now: Timestamp, job: &JobRef) {
+        let known = self.entries.get(&job.uid).is_some_and(|entry| entry.object.end.is_some());
+        if !known && self.assignment.owns(&job.uid) {
+            self.prompts.add(now, job);
+        }
+    }
+
+    /// Takes the result of a [`Task::Read`].
+    pub fn handle_read(&mut self, now: Timestamp, job: Candidate) {
+        // A reply that the watch has overtaken could bring a deleted Job back.
+        if job.version > self.jobs_seen_to && job.end.is_some() {
+            self.put(now, &Arc::new(Kind::JOB), job);
+        }
+    }
+
+    /// Takes the result of a [`Task::Delete`]; `None` is success.
+    pub fn handle_deletion(
+        &mut self,
+        now: Timestamp,
+        deletion: &Deletion,
+        error: Option<&ApiError>,
+    ) {
+        let Some(entry) = self.entries.get_mut(&deletion.object.uid) else { return };
+        let Some(error) = error.filter(|error| !error.is_not_found()) else {
+            return entry.shift(&mut self.agenda, Stage::Done);
+        };
+        let backoff = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(entry.failures.into()));
+        let wait = backoff.min(LAST_RETRY).max(error.retry_after.unwrap_or_default());
+        entry.failures = entry.failures.saturating_add(1);
+        entry.outdated = error.is_conflict();
+        let has_news = entry.outdated && entry.object.version > deletion.version;
+        entry.retry_at = (!has_news).then(|| after(now, wait));
+        entry.shift(&mut self.agenda, Stage::Idle);
+        if !(error.is_conflict() || error.is_throttled() || error.code.is_none()) {
+            let message = format!("The TTL has run out, but the deletion failed: {error}");
+            self.events.push(Event::warning(deletion.object.clone(), "FailedDelete", message));
+        }
+        self.plan(&deletion.object.uid);
+    }
+
+    /// Queues the objects whose time has come, and says whether there may be a [`Task`].
+    pub fn advance(&mut self, now: Timestamp) -> bool {
+        while let Some((_, uid)) = self.agenda.first_timer().filter(|(at, _)| *at <= now)
+            && let Some(entry) = self.entries.get_mut(uid)
+        {
+            entry.shift(&mut self.agenda, Stage::Queued(now));
+        }
+        self.agenda.queued() > 0 || self.prompts.first_overdue_at().is_some_and(|at| at <= now)
+    }
+
+    /// The next thing to do. Take one only when it can be sent at once, so that it is judged on
+    /// the freshest facts.
+    pub fn next_task(&mut self, now: Timestamp) -> Option<Task> {
+        self.advance(now);
+        while let Some((queued_at, uid)) = self.agenda.next_in_turn() {
+            let entry = self.entries.get_mut(&uid)?;
+            let (due, object) = (entry.due?, &entry.object);
+            if now < due {
+                // The clock was set back.
+                entry.shift(&mut self.agenda, Stage::Waiting(due));
+                continue;
+            }
+            let deletion = Deletion {
+                kind: entry.kind.clone(),
+                object: object.reference(&entry.kind),
+                version: object.version,
+                outcome: object.end?.outcome,
+                finished_at: entry.finished_at()?,
+                due,
+                queued_at,
+                inherited: self
+                    .namespaces
+                    .ttls(&object.namespace)
+                    .filter(|_| object.own_ttl.is_none()),
+            };
+            if self.rules.dry_run {
+                entry.shift(&mut self.agenda, Stage::Done);
+                let message =
+                    format!("The TTL ran out at {due:.0}; kept because this is a dry run");
+                self.events
+                    .push(Event::normal(deletion.object.clone(), "WouldDelete", message).once());
+                return Some(Task::Report(deletion));
+            }
+            entry.shift(&mut self.agenda, Stage::InFlight);
+            return Some(Task::Delete(deletion));
+        }
+        self.prompts.take_overdue(now).map(Task::Read)
+    }
+
+    /// When more work appears, if nothing else happens. Call it after [`Self::advance`].
+    pub fn next_wake(&self, now: Timestamp) -> Option<Timestamp> {
+        let prompt = self.prompts.first_overdue_at().filter(|at| *at > now);
+        self.agenda.first_timer().map(|(at, _)| *at).into_iter().chain(prompt).min()
+    }
+
+    /// The Kubernetes Events to send.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// For metrics.
+    pub fn load(&self) -> Load {
+        Load {
+            cached: self.entries.len(),
+            timers: self.agenda.timers(),
+            queued: self.agenda.queued(),
+        }
+    }
+
+    fn put(&mut self, now: Timestamp, kind: &Arc<Kind>, object: Candidate) {
+        let uid = object.uid.clone();
+        if object.end.is_some() {
+            self.prompts.settle(&uid);
+        }
+        match self.entries.get_mut(&uid) {
+            Some(entry) if object.version <= entry.object.version => {
+                entry.listed = true;
+                return;
+            }
+            _ if object.end.is_none() && object.problems.is_empty() => return self.remove(&uid),
+            Some(entry) => {
+                if object.end != entry.object.end {
+                    entry.seen_finished_at = now;
+                }
+                if entry.outdated {
+                    entry.retry_at = None;
+                }
+                entry.warned &= object.problems == entry.object.problems;
+                entry.listed = true;
+                entry.object = object;
+            }
+            None => {
+                let entry = Entry {
+                    kind: kind.clone(),
+                    object,
+                    stage: Stage::Idle,
+                    due: None,
+                    seen_finished_at: now,
+                    failures: 0,
+                    retry_at: None,
+                    outdated: false,
+                    listed: true,
+                    warned: false,
+                };
+                self.entries.insert(uid.clone(), Box::new(entry));
+            }
+        }
+        self.plan(&uid);
+    }
+
+    fn remove(&mut self, uid: &Uid) {
+        if let Some(mut entry) = self.entries.remove(uid) {
+            entry.shift(&mut self.agenda, Stage::Idle);
+        }
+    }
+
+    fn plan_all(&mut self, affected: impl Fn(&Candidate) -> bool) {
+        let entries = self.entries.iter().filter(|(_, entry)| affected(&entry.object));
+        for uid in entries.map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
+            self.plan(&uid);
+        }
+    }
+
+    /// Works out when the object is due, and puts it on the agenda accordingly.
+    fn plan(&mut self, uid: &Uid) {
+        let Some(entry) = self.entries.get_mut(uid) else { return };
+        let owned = self.assignment.owns(uid);
+        if owned && !std::mem::replace(&mut entry.warned, true) {
+            let problems = entry.object.problems.iter();
+            self.events
+                .extend(problems.map(|problem| problem.event(entry.object.reference(&entry.kind))));
+        }
+
+        let ttl = self.rules.ttl(&entry.object, self.namespaces.ttls(&entry.object.namespace));
+        let due = entry.finished_at().zip(ttl).map(|(finished_at, ttl)| after(finished_at, ttl));
+        let moved = std::mem::replace(&mut entry.due, due) != due;
+        let stage = match (entry.stage, due) {
+            (Stage::InFlight, _) => return,
+            (Stage::Done, _) if !moved => return,
+            (Stage::Queued(_), _) if owned && !moved => return,
+            (_, Some(due)) if owned => Stage::Waiting(entry.retry_at.map_or(due, |at| at.max(due))),
+            _ => Stage::Idle,
+        };
+        entry.shift(&mut self.agenda, stage);
+    }
+}

@@ -1,0 +1,53 @@
+//! The requests behind the cleaner's tasks.
+
+use jobwright_cluster::{Api, Call, Resource};
+use jobwright_events::JobRef;
+use jobwright_model::{ApiError, ObjectRef, meta::MetadataOnly};
+use tracing::{Instrument, info_span};
+
+use super::sources::resource;
+use crate::{Deletion, JobObject, Kind};
+
+pub(super) enum Reply {
+    Deletion(Deletion, Result<(), ApiError>),
+    Read(Result<JobObject, ApiError>),
+}
+
+impl Reply {
+    pub(super) fn error(&self) -> Option<&ApiError> {
+        match self {
+            Self::Deletion(_, result) => result.as_ref().err(),
+            Self::Read(result) => result.as_ref().err(),
+        }
+    }
+}
+
+pub(super) async fn read(api: Api, job: JobRef) -> Reply {
+    Reply::Read(api.read(Call::get(&Resource::JOBS, &job.namespace, &job.name)).await)
+}
+
+pub(super) async fn delete(api: Api, deletion: Deletion) -> Reply {
+    let ObjectRef { kind, namespace, name, .. } = &deletion.object;
+    let span = info_span!("delete expired", %kind, k8s.namespace.name = %namespace, %name);
+    let result = try_delete(&api, &deletion).instrument(span).await;
+    Reply::Deletion(deletion, result)
+}
+
+async fn try_delete(api: &Api, deletion: &Deletion) -> Result<(), ApiError> {
+    let ObjectRef { namespace, name, uid, .. } = &deletion.object;
+    if deletion.inherited.is_some() {
+        // A list, because the right to watch Namespaces comes with it and `get` would be one more.
+        let call = Call::list(&Resource::NAMESPACES, "")
+            .query("fieldSelector", &format!("metadata.name={namespace}"))
+            .metadata_only();
+        let (found, _) = api.list::<MetadataOnly>(call).await?;
+        if !found.first().is_some_and(|found| deletion.holds_in(&found.metadata)) {
+            return Err(ApiError::answer(409, "the Namespace's TTL has changed"));
+        }
+    }
+    // Foreground keeps the object until its pods are gone, as the built-in controller does.
+    let propagation = (*deletion.kind != Kind::POD).then_some("Foreground");
+    let version = Some(deletion.version);
+    api.run(Call::delete(&resource(&deletion.kind), namespace, name, uid, version, propagation))
+        .await
+}
