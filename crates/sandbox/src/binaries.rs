@@ -41,6 +41,11 @@ impl Binaries {
         BUILT[profile as usize].get_or_init(build).await.clone().map_err(anyhow::Error::msg)
     }
 
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     /// The path of one program, such as `job-tracker`.
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         let path = self.dir.join(name);

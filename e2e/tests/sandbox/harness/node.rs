@@ -56,3 +56,29 @@ async fn failure_policies_see_evictions_and_init_containers_exit_codes() {
     let failed = lane.wait_failed("a").await;
     assert_eq!((failed.reason("Failed").as_str(), failed.failed()), ("PodFailurePolicy", 1));
 }
+
+#[tokio::test]
+async fn the_node_carries_on_after_a_restart_of_the_api_server() {
+    let options = ControlPlaneOptions { no_housekeeping: true, ..ControlPlaneOptions::default() };
+    let lane = Lane::builtin().without_builtin().private(options).start().await;
+    let create = async |name: &str| {
+        let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{"name": "main", "image": "x"}]}});
+        let pod: Pod = serde_json::from_value(pod).unwrap();
+        lane.api().create(&kube::api::PostParams::default(), &pod).await.unwrap()
+    };
+    let before = create("before").await;
+
+    lane.plane().api_server().kill();
+    let ((), restart) = tokio::join!(lane.succeed(&before), lane.plane().start_api_server());
+    restart.unwrap();
+    lane.node.automate(|_| Life::succeeds());
+    create("after").await;
+
+    eventually("the watch to show both ends", async || {
+        match lane.node.count(|pod| pod.phase == Phase::Succeeded) {
+            2 => Ok(()),
+            ended => Err(format!("{ended}")),
+        }
+    })
+    .await;
+}

@@ -1,0 +1,214 @@
+//! Turns updates into one row per Job and a running commentary. No I/O.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use jobwright_events::{JobRef, Outcome, RetryId};
+use k8s_openapi::api::batch::v1::{Job, JobCondition};
+use kube::ResourceExt;
+
+use crate::feed::Update;
+
+/// A longer time to live is not worth waiting for.
+const LONGEST_AWAITED_TTL: i32 = 30;
+
+#[derive(Default)]
+pub struct Board {
+    pub rows: Vec<Row>,
+    /// The retries commented on, since schedulers repeat themselves.
+    announced: BTreeSet<RetryId>,
+}
+
+pub struct Row {
+    job: Job,
+    gone: bool,
+    retry_at: Option<Timestamp>,
+}
+
+/// A line of commentary.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Remark {
+    pub speaker: &'static str,
+    pub text: String,
+}
+
+impl Board {
+    pub fn apply(&mut self, update: Update, now: Timestamp) -> Option<Remark> {
+        let (speaker, text) = match update {
+            Update::Tick => return None,
+            Update::Job(job) => return self.store(*job, false),
+            Update::JobGone(job) => return self.store(*job, true),
+            Update::Warning(event) => {
+                let job = event.involved_object;
+                let name = label(&job.namespace?, &job.name?);
+                ("warning", format!("{name}: {}: {}", event.reason?, event.message?))
+            }
+            Update::Scheduled(scheduled) => {
+                let retry = scheduled.retry;
+                if let Some(row) = self.row(&retry.job.uid) {
+                    row.retry_at = Some(scheduled.not_before);
+                }
+                let wait = seconds_until(scheduled.not_before, now);
+                let text =
+                    format!("{}: a pod failed; the next may start in {wait}s", name(&retry.job));
+                self.announced.insert(retry).then_some(("backoff-scheduler", text))?
+            }
+            Update::Finished(finished) => {
+                let verb =
+                    if finished.outcome == Outcome::Succeeded { "completed" } else { "failed" };
+                let counts =
+                    format!("{} succeeded, {} failed", finished.succeeded, finished.failed);
+                ("job-tracker", format!("{}: {verb}; pods: {counts}", name(&finished.job)))
+            }
+            Update::Deleted(deleted) => (
+                "ttl-cleaner",
+                format!("{}: deleted, as its time to live ran out", name(&deleted.job)),
+            ),
+        };
+        Some(Remark { speaker, text })
+    }
+
+    fn row(&mut self, uid: &str) -> Option<&mut Row> {
+        self.rows.iter_mut().find(|row| row.job.metadata.uid.as_deref() == Some(uid))
+    }
+
+    fn store(&mut self, job: Job, gone: bool) -> Option<Remark> {
+        match self.row(&job.uid()?) {
+            Some(row) => (row.job, row.gone) = (job, gone),
+            None => self.rows.push(Row { job, gone, retry_at: None }),
+        }
+        None
+    }
+}
+
+impl Row {
+    pub fn name(&self) -> String {
+        label(&self.job.namespace().unwrap_or_default(), &self.job.name_any())
+    }
+
+    /// Pods that succeeded, and how many it takes.
+    pub fn progress(&self) -> (u64, u64) {
+        let succeeded = self.job.status.as_ref().and_then(|status| status.succeeded).unwrap_or(0);
+        let wanted = self
+            .job
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.completions.or(spec.parallelism))
+            .unwrap_or(1);
+        (succeeded.unsigned_abs().into(), wanted.unsigned_abs().into())
+    }
+
+    /// Whether nothing more will happen to the Job soon.
+    pub fn is_settled(&self) -> bool {
+        match self.ending() {
+            _ if self.gone => true,
+            Some(_) => self.ttl().is_none_or(|ttl| ttl > LONGEST_AWAITED_TTL),
+            None => self.pause().is_some(),
+        }
+    }
+
+    pub fn state(&self, now: Timestamp) -> String {
+        let status = self.job.status.clone().unwrap_or_default();
+        let mut parts =
+            vec![match (self.ending(), self.pause(), status.active.unwrap_or(0), self.retry_at) {
+                (Some(ending), ..) if ending.type_ == "Complete" => "Complete".to_owned(),
+                (Some(ending), ..) => {
+                    format!("Failed ({})", ending.reason.as_deref().unwrap_or("no reason"))
+                }
+                (_, Some(pause), ..) => pause.to_owned(),
+                (.., 0, Some(time)) if time > now => {
+                    format!("backing off, retry in {}s", seconds_until(time, now))
+                }
+                (.., active, _) => format!("{active} running"),
+            }];
+        parts.extend(
+            status.failed.filter(|failed| *failed > 0).map(|failed| format!("{failed} failed")),
+        );
+        let finished_at = self.ending().and_then(|ending| ending.last_transition_time.as_ref());
+        if self.gone {
+            parts.push("deleted".to_owned());
+        } else if let (Some(finished_at), Some(ttl)) = (finished_at, self.ttl()) {
+            let left = finished_at.0.as_second() + i64::from(ttl) - now.as_second();
+            parts.push(format!("to be deleted in {}s", left.max(0)));
+        }
+        parts.join(", ")
+    }
+
+    fn ttl(&self) -> Option<i32> {
+        self.job.spec.as_ref()?.ttl_seconds_after_finished
+    }
+
+    fn condition(&self, kind: &str) -> Option<&JobCondition> {
+        let conditions = self.job.status.as_ref()?.conditions.as_ref()?;
+        conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")
+    }
+
+    fn ending(&self) -> Option<&JobCondition> {
+        self.condition("Complete").or_else(|| self.condition("Failed"))
+    }
+
+    /// Why the Job will stay as it is until someone edits it.
+    fn pause(&self) -> Option<&'static str> {
+        let spec = self.job.spec.as_ref()?;
+        let idle = spec.parallelism == Some(0)
+            && spec.completions != Some(0)
+            && spec.active_deadline_seconds.is_none();
+        self.condition("Suspended")
+            .map(|_| "Suspended")
+            .or(idle.then_some("idle, as its parallelism is 0"))
+    }
+}
+
+fn name(job: &JobRef) -> String {
+    label(&job.namespace, &job.name)
+}
+
+fn label(namespace: &str, name: &str) -> String {
+    if namespace == "default" { name.to_owned() } else { format!("{namespace}/{name}") }
+}
+
+/// Rounded up, as a countdown is.
+fn seconds_until(time: Timestamp, now: Timestamp) -> u128 {
+    Duration::try_from(now.duration_until(time)).unwrap_or_default().as_millis().div_ceil(1000)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn row(spec: &Value, condition: &str) -> Row {
+        let condition = json!({"type": condition, "status": "True", "reason": "Why", "lastTransitionTime": "1970-01-01T00:00:00Z"});
+        let job = json!({"spec": spec, "status": {"conditions": [condition]}});
+        Row { job: serde_json::from_value(job).unwrap(), gone: false, retry_at: None }
+    }
+
+    #[test]
+    fn only_what_will_happen_soon_is_waited_for() {
+        for (spec, condition, state, settled) in [
+            (json!({}), "Other", "0 running", false),
+            (json!({}), "Failed", "Failed (Why)", true),
+            (json!({}), "Suspended", "Suspended", true),
+            (json!({"parallelism": 0}), "Other", "idle, as its parallelism is 0", true),
+            (
+                json!({"ttlSecondsAfterFinished": 5}),
+                "Complete",
+                "Complete, to be deleted in 5s",
+                false,
+            ),
+            (
+                json!({"ttlSecondsAfterFinished": 600}),
+                "Complete",
+                "Complete, to be deleted in 600s",
+                true,
+            ),
+        ] {
+            let row = row(&spec, condition);
+            assert_eq!(
+                (row.state(Timestamp::UNIX_EPOCH).as_str(), row.is_settled()),
+                (state, settled)
+            );
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Starts everything, submits the Jobs and follows them.
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+use console::style;
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use jobwright_sandbox::{
+    ApiAccess, Binaries, ControlPlane, ControlPlaneOptions, Jobwright, Nats, NatsOptions, Node,
+    Profile,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, api::PostParams};
+use serde_json::json;
+
+use crate::{
+    board::{Board, Row},
+    feed::{self, Update},
+    manifest::Manifest,
+    pods,
+    screen::{Screen, say},
+};
+
+/// Everything stops when this is dropped, in the order of the fields.
+pub struct Session {
+    node: Node,
+    services: Jobwright,
+    nats: Nats,
+    plane: ControlPlane,
+}
+
+impl Session {
+    pub async fn start() -> Result<Self> {
+        let binaries = Binaries::get(Profile::Debug).await?;
+        say("Starting etcd, kube-apiserver, kube-controller-manager and NATS on loopback.");
+        let plane = ControlPlane::start(ControlPlaneOptions::default()).await?;
+        let nats = Nats::start(NatsOptions::default()).await?;
+        say(&format!(
+            "Starting job-tracker, backoff-scheduler and ttl-cleaner on Kubernetes {}.",
+            plane.version()
+        ));
+        // The built-in Job controller is off, so a manifest needs no `managedBy` to be ours.
+        let services =
+            Jobwright::new(binaries, ApiAccess::Direct(plane.kubeconfig().to_owned()), &nats.url())
+                .env("JOBWRIGHT_SCOPE", "all")
+                .env("JOBWRIGHT_LOG_FORMAT", "text")
+                .with_one_of_each()
+                .await?;
+        let node = Node::start(plane.client()?, None).await?;
+        node.automate(pods::life);
+        say(&format!(
+            "{} pods are reported as running and ending, but no container runs.\n",
+            style("The node is simulated:").bold()
+        ));
+        Ok(Self { node, services, nats, plane })
+    }
+
+    /// Returns once every Job has settled, or with `keep` only on an error.
+    pub async fn run(self, manifests: &[Manifest], keep: bool) -> Result<()> {
+        let nats = async_nats::connect(self.nats.url()).await?;
+        let mut updates = feed::open(&self.plane.client()?, &nats).await?;
+        for manifest in manifests {
+            self.submit(manifest)
+                .await
+                .with_context(|| format!("cannot create the objects of {}", manifest.source))?;
+        }
+        if keep {
+            self.print_access();
+        }
+        let submitted = manifests.iter().flat_map(Manifest::jobs).count();
+        let (mut board, mut screen) = (Board::default(), Screen::new());
+        while let Some(update) = updates.try_next().await? {
+            let is_tick = matches!(update, Update::Tick);
+            if let Some(remark) = board.apply(update, Timestamp::now()) {
+                screen.remark(&remark);
+            }
+            if is_tick {
+                screen.draw(&board, Timestamp::now());
+                self.check_health()?;
+                if !keep && board.rows.len() >= submitted && board.rows.iter().all(Row::is_settled)
+                {
+                    break;
+                }
+            }
+        }
+        drop(screen);
+        say("\nDone. Add --keep to stay up and look around with kubectl.");
+        Ok(())
+    }
+
+    /// Goes through kubectl, which knows every kind and refuses misspelt fields.
+    async fn submit(&self, manifest: &Manifest) -> Result<()> {
+        let namespaces = Api::<Namespace>::all(self.plane.client()?);
+        for name in manifest.assumed_namespaces() {
+            let mut namespace = Namespace::default();
+            namespace.metadata.name = Some(name.to_owned());
+            match namespaces.create(&PostParams::default(), &namespace).await {
+                Err(kube::Error::Api(status)) if !status.is_already_exists() => {
+                    bail!("{}", status.message)
+                }
+                Ok(_) | Err(kube::Error::Api(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let dir = jobwright_sandbox::scratch_dir("manifest")?;
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifest.objects});
+        fs::write(dir.path().join("manifest"), list.to_string())?;
+        let output = self
+            .plane
+            .kubectl()?
+            .current_dir(dir.path())
+            .args(["create", "--filename=manifest"])
+            .output()
+            .await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(())
+    }
+
+    fn print_access(&self) {
+        let kubectl = self.plane.kubectl_path();
+        say("Staying up until Ctrl-C. In another terminal:\n");
+        say(&format!("  export KUBECONFIG={}", self.plane.kubeconfig().display()));
+        say(&format!("  export JOBWRIGHT_NATS_URL={}", self.nats.url()));
+        say(&format!("  {} get jobs,pods\n", kubectl.display()));
+        for replica in self.services.all() {
+            let (name, addr) = (replica.service().name(), replica.http_addr());
+            say(&format!("{name:<17}  http://{addr}/metrics  {}", replica.log_path().display()));
+        }
+        say("");
+    }
+
+    fn check_health(&self) -> Result<()> {
+        for replica in self.services.all() {
+            ensure!(
+                replica.is_running(),
+                "{} has stopped; its log ends:\n{}",
+                replica.name(),
+                replica.log_tail(20)
+            );
+        }
+        match self.node.errors().first() {
+            Some(error) => bail!("the simulated node failed: {error}"),
+            None => Ok(()),
+        }
+    }
+}
