@@ -1,9 +1,11 @@
 //! Opt-in policies. Each is an annotation on the object, else on its Namespace, else a setting.
 
+mod exemptions;
 mod values;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+pub use exemptions::is_exempt_from_default_ttl;
 use smol_str::SmolStr;
 use values::switch;
 pub use values::{Factor, Fraction, Limit, Rate, Timeout};

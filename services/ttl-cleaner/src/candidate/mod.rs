@@ -1,6 +1,5 @@
 //! The little that the cleaner keeps of an object, whatever its kind.
 
-mod exemptions;
 mod objects;
 #[cfg(test)]
 mod tests;
@@ -10,7 +9,7 @@ use jobwright_events::Outcome;
 use jobwright_model::{
     ObjectRef, Uid, Version,
     meta::Metadata,
-    policy::{Level, Limit, Policy, Problem},
+    policy::{Level, Limit, Policy, Problem, is_exempt_from_default_ttl},
 };
 pub use objects::JobObject;
 use smol_str::SmolStr;
@@ -84,7 +83,7 @@ impl Candidate {
         Self {
             end,
             own_ttl: spec_ttl.or_else(|| Ttls::from(&policy).after(end?.outcome)),
-            inherits: !exemptions::is_exempt(&metadata),
+            inherits: !is_exempt_from_default_ttl(&metadata),
             problems: problems.into(),
             namespace: metadata.namespace,
             name: metadata.name,

@@ -1,6 +1,6 @@
 //! Objects that another tool waits for, or would create and run again if they vanished.
 
-use jobwright_model::meta::Metadata;
+use crate::meta::Metadata;
 
 const ANNOTATIONS: [&str; 5] = [
     "helm.sh/hook",
@@ -24,7 +24,7 @@ const LABELS: [&str; 7] = [
 ];
 
 /// Whether only a TTL on the object itself may delete it.
-pub(super) fn is_exempt(metadata: &Metadata) -> bool {
+pub fn is_exempt_from_default_ttl(metadata: &Metadata) -> bool {
     metadata.namespace == "kube-system"
         || metadata.controller().is_some()
         || ANNOTATIONS.iter().any(|key| metadata.annotations.contains_key(*key))
