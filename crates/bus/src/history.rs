@@ -35,6 +35,20 @@ pub struct Query {
     pub limit: Option<usize>,
 }
 
+impl Query {
+    fn filter(&self, outcome: Outcome) -> Option<String> {
+        self.namespace.as_ref().or(self.name.as_ref())?;
+        let [namespace, name] = [&self.namespace, &self.name]
+            .map(|part| part.as_deref().map_or("*".into(), subject::token));
+        Some(format!(
+            "{}.{}.{}.{namespace}.{name}.*",
+            subject::PREFIX,
+            JobFinished::TOPIC,
+            outcome.as_str()
+        ))
+    }
+}
+
 /// What a [`Query`] found.
 #[derive(Debug, Default)]
 pub struct Records {
@@ -88,7 +102,11 @@ impl History {
         let mut records = Records::default();
         for outcome in Outcome::ALL {
             if query.outcome.is_none_or(|wanted| wanted == outcome) {
-                let reader = StreamReader { client: &self.client, stream: stream_name(outcome) };
+                let reader = StreamReader {
+                    client: &self.client,
+                    stream: stream_name(outcome),
+                    filter: query.filter(outcome),
+                };
                 let found = reader.newest_first(query, &keep).await?;
                 records.jobs.extend(found.jobs);
                 records.undecodable += found.undecodable;
@@ -114,6 +132,7 @@ struct Position {
 struct StreamReader<'a> {
     client: &'a Client,
     stream: &'static str,
+    filter: Option<String>,
 }
 
 impl StreamReader<'_> {
@@ -130,35 +149,21 @@ impl StreamReader<'_> {
         if let Some(since) = query.since {
             floor = floor.max(self.first_stored_after(since).await?);
         }
-        // Subjects are compared here: a server is slow to filter a stream with one subject per record.
-        let wanted =
-            [&query.namespace, &query.name].map(|part| part.as_deref().map(subject::token));
-        let matches = |subject: &str| {
-            let found = subject.rsplit('.').skip(1);
-            let mut parts = wanted.iter().rev().zip(found);
-            parts.all(|(wanted, found)| wanted.as_ref().is_none_or(|wanted| wanted == found))
-        };
-
         let limit = query.limit.unwrap_or(usize::MAX);
-        let mut width = BATCH.max(limit as u64);
+        // Few records bear one name, so the server may as well search the whole stream at once.
+        let mut width = if query.name.is_some() { u64::MAX } else { BATCH.max(limit as u64) };
         let mut last = info.state.last_seq;
         while last >= floor && records.jobs.len() < limit {
             let first = floor.max(last.saturating_sub(width - 1));
             let newer = records.jobs.len();
-            self.scan(first..=last, |message| {
-                if !matches(&message.subject) {
-                    return;
+            self.scan(first..=last, |message| match JobFinished::decode(&message.payload) {
+                Ok(job)
+                    if query.since.is_none_or(|since| job.finished_at >= since) && keep(&job) =>
+                {
+                    records.jobs.push(job);
                 }
-                match JobFinished::decode(&message.payload) {
-                    Ok(job)
-                        if query.since.is_none_or(|since| job.finished_at >= since)
-                            && keep(&job) =>
-                    {
-                        records.jobs.push(job);
-                    }
-                    Ok(_) => {}
-                    Err(_) => records.undecodable += 1,
-                }
+                Ok(_) => {}
+                Err(_) => records.undecodable += 1,
             })
             .await?;
             records.jobs[newer..].reverse();
@@ -216,7 +221,7 @@ impl StreamReader<'_> {
                 .ok_or(LedgerError::Disconnected)?;
             match message.status {
                 None => {}
-                // Retention removed the rest of the range meanwhile.
+                // The stream has nothing more that passes the filter.
                 Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT) => return Ok(()),
                 Some(status) => {
                     let description = message.description.unwrap_or_default();
@@ -248,6 +253,7 @@ impl StreamReader<'_> {
             "config": {
                 "deliver_policy": policy,
                 start_field: start,
+                "filter_subject": self.filter,
                 "ack_policy": "none",
                 "num_replicas": 1,
                 "mem_storage": true,
