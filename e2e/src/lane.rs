@@ -95,6 +95,12 @@ impl Lane {
         self.tolerant.store(true, Ordering::Relaxed);
     }
 
+    /// Whether the API server is one of those that refuse a new `startTime` when a Job resumes.
+    /// A controller can only find that out by trying, so the lane lets such refusals pass.
+    pub fn pins_start_time(&self) -> bool {
+        matches!(self.plane().version(), "1.32.3" | "1.33.4" | "1.34.0" | "1.34.1")
+    }
+
     /// Runs kubectl in the lane's namespace, and returns its output if it succeeds.
     pub async fn kubectl(&self, args: &[&str]) -> String {
         let output = self.try_kubectl(args).await;
@@ -123,7 +129,11 @@ impl Lane {
                 .proxy
                 .log(&Match::job_status())
                 .into_iter()
-                .find(|write| write.upstream == Some(422));
+                .filter(|write| write.upstream == Some(422))
+                .find(|write| {
+                    let refusal = write.refusal.as_deref().unwrap_or("");
+                    !(self.pins_start_time() && refusal.contains("status.startTime"))
+                });
             problems.extend(invalid.map(|write| {
                 let refusal = write.refusal.unwrap_or_default();
                 format!(
