@@ -1,1 +1,36 @@
 //! The decisions of a Job controller, as pure functions of observed state and time.
+//!
+//! [`Tracker`] is the whole of job-tracker but its sockets. It is told what watches and the bus
+//! say and what time it is, and is asked for the next [`Request`] whenever one may be sent, so
+//! every decision rests on the freshest facts.
+//!
+//! ```text
+//! Tracker            caches, fair queue, timers
+//! └─ Family          the pods that name one Job as their owner, and chores on them
+//!    └─ Run          a Job that is ours and unfinished
+//!       ├─ Census    each pod's role, kept up incrementally
+//!       ├─ compose   the next status: the only place where anything is counted or decided
+//!       └─ Creator   the next pod, from the stored Job alone
+//! ```
+//!
+//! One rule makes it safe to crash anywhere: nothing irreversible is done to a pod until a status
+//! write that calls for it has been accepted, and that write is conditional on the Job's version.
+
+mod effect;
+mod family;
+pub mod job;
+pub mod naming;
+mod pace;
+pub mod pod;
+mod run;
+pub mod state;
+mod tracker;
+mod turn;
+
+pub use effect::{
+    Count, CreationReason, Notice, PodChange, PodPatch, Reply, Request, RequestId, StatusWrite,
+    SyncAction,
+};
+pub use job::Job;
+pub use pod::Pod;
+pub use tracker::{Config, Gauges, Tracker};

@@ -1,0 +1,214 @@
+//! What the tracker asks of the world, and what it hears back.
+
+use std::time::Duration;
+
+use jobwright_events::{JobFinished, JobRef, Outcome, RetryWanted};
+use jobwright_model::{ApiError, Event, Receipt, Uid, Version};
+use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use crate::{
+    Job, Pod,
+    job::{Action, NewPod, Status},
+    pod::{Finalizers, GATE_MARK, GateMark},
+    state,
+};
+
+/// Pairs a [`Reply`] with its [`Request`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub(crate) u64);
+
+/// Something to send once, under a deadline. Each must get exactly one [`Reply`].
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "a namespace and a name explain themselves")]
+pub enum Request {
+    /// Read the Job of this name consistently. Answer [`Reply::Job`].
+    GetJob(JobRef),
+    /// Read a pod consistently. Answer [`Reply::Pod`].
+    GetPod { namespace: SmolStr, name: SmolStr },
+    /// List pods by label, consistently. Answer [`Reply::Pods`].
+    ListPods { namespace: SmolStr, selector: String },
+    /// Answer [`Reply::Written`].
+    CreatePod(NewPod),
+    /// A strategic merge patch. Answer [`Reply::Written`].
+    PatchPod(PodPatch),
+    /// Delete on these preconditions. Answer [`Reply::Done`].
+    DeletePod { namespace: SmolStr, name: SmolStr, uid: Uid, version: Option<Version> },
+    /// A merge patch to the Job's `status` subresource. Answer [`Reply::Written`].
+    WriteStatus(Box<StatusWrite>),
+    /// Store this in the ledger, waiting only briefly. Answer [`Reply::Done`] if it is there.
+    Record(Box<JobFinished>),
+}
+
+/// How a [`Request`] went.
+#[derive(Debug, Clone)]
+pub enum Reply {
+    /// The Job that has the name now.
+    Job(Box<Job>),
+    /// The pod that has the name now.
+    Pod(Box<Pod>),
+    /// The pods, and the version of the list.
+    Pods(Vec<Pod>, Version),
+    /// The write was accepted.
+    Written(Receipt),
+    /// It was done.
+    Done,
+    /// It was refused, or nobody knows.
+    Failed(ApiError),
+}
+
+/// A change to one pod's metadata.
+#[derive(Debug, Clone)]
+pub struct PodPatch {
+    /// The pod's namespace.
+    pub namespace: SmolStr,
+    /// The pod's name.
+    pub name: SmolStr,
+    /// The pod's UID: a later pod of the same name refuses the patch.
+    pub uid: Uid,
+    /// If set, the only version that the patch applies to.
+    pub version: Option<Version>,
+    /// The change.
+    pub change: PodChange,
+}
+
+/// What a [`PodPatch`] does.
+#[derive(Debug, Clone)]
+pub enum PodChange {
+    /// Removes finalizers.
+    Release(Finalizers),
+    /// Removes finalizers and the owner with this UID.
+    Disown(Finalizers, Uid),
+    /// Adds a finalizer and a controlling Job.
+    Adopt(Finalizers, JobRef),
+    /// Notes where the pod stands with its scheduling gates.
+    Mark(GateMark),
+}
+
+impl PodPatch {
+    /// The body of the request.
+    pub fn body(&self) -> Value {
+        const REMOVE: &str = "$deleteFromPrimitiveList/finalizers";
+        let mut metadata = match &self.change {
+            PodChange::Release(finalizers) => json!({ REMOVE: finalizers.names() }),
+            PodChange::Disown(finalizers, owner) => {
+                json!({ REMOVE: finalizers.names(), "ownerReferences": [{ "$patch": "delete", "uid": owner }] })
+            }
+            PodChange::Adopt(finalizers, job) => {
+                json!({ "finalizers": finalizers.names(), "ownerReferences": [owner_reference(job)] })
+            }
+            PodChange::Mark(mark) => json!({ "annotations": { GATE_MARK: mark.to_string() } }),
+        };
+        metadata["uid"] = json!(self.uid);
+        if let Some(version) = self.version {
+            metadata["resourceVersion"] = json!(version);
+        }
+        json!({ "metadata": metadata })
+    }
+}
+
+pub(crate) fn owner_reference(job: &JobRef) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "name": job.name,
+        "uid": job.uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    })
+}
+
+/// A Job's status, state and finalizers, stored together or not at all.
+#[derive(Debug, Clone)]
+pub struct StatusWrite {
+    /// The Job.
+    pub job: JobRef,
+    /// The version that all this was computed from, and the only one that it applies to.
+    pub version: Version,
+    /// The whole new status.
+    pub status: Status,
+    /// The state annotation, or `None` to remove it for want of room.
+    pub state: Option<String>,
+    /// The Job's finalizers, if they change.
+    pub finalizers: Option<Vec<SmolStr>>,
+}
+
+impl StatusWrite {
+    /// The body of the request.
+    pub fn body(&self) -> Value {
+        let mut metadata = json!({ "resourceVersion": self.version, "annotations": { state::ANNOTATION: self.state } });
+        if let Some(finalizers) = &self.finalizers {
+            metadata["finalizers"] = json!(finalizers);
+        }
+        json!({ "metadata": metadata, "status": self.status })
+    }
+}
+
+/// Something to pass on that gets no reply.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Notice {
+    /// Record a Kubernetes Event.
+    Event(Event),
+    /// Publish this on the bus.
+    RetryWanted(RetryWanted),
+    /// Raise a metric.
+    Count(Count),
+    /// Drop the pod watch, with any changes not yet delivered, and start a new one with a
+    /// consistent list. The first pod watch must not start before this is asked for.
+    RelistPods,
+    /// The cluster's versions went back, as after a restore of etcd. Nothing cached can be
+    /// trusted: start again with a new tracker.
+    Rewound,
+}
+
+/// A rise of a metric. Whatever a status write decides is reported once that write is accepted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are the metric's labels and amount")]
+pub enum Count {
+    /// A Job got its terminal condition.
+    JobFinished { indexed: bool, outcome: Outcome, reason: SmolStr },
+    /// `status.succeeded` or `status.failed` rose.
+    PodsFinished { indexed: bool, outcome: Outcome, pods: u32 },
+    /// An index list grew.
+    IndexesFinished { per_index: bool, outcome: Outcome, indexes: u32 },
+    /// A pod create was answered.
+    PodCreation { succeeded: bool, reason: CreationReason },
+    /// A `podFailurePolicy` rule decided about a pod.
+    FailureHandled(Action),
+    /// A pod began or ceased to be ended with its finalizer on.
+    EndedWithFinalizer { added: bool },
+    /// A Job of another controller was seen for the first time.
+    ExternalJob { controller: SmolStr },
+    /// A pod was deleted for staying Pending too long.
+    PendingTimeout,
+    /// A succeeded pod was deleted because its Job asks for that.
+    PodPruned,
+    /// One step for a running Job was answered, after it `waited` for its turn.
+    Sync { indexed: bool, succeeded: bool, action: SyncAction, waited: Duration, took: Duration },
+    /// A request failed for a reason other than a lost race, and will be tried again.
+    StepFailed { step: &'static str, code: Option<u16> },
+}
+
+/// Why a pod was created.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CreationReason {
+    /// No pod has failed.
+    New,
+    /// In place of a failed pod, under `podReplacementPolicy: Failed`.
+    RecreateFailed,
+    /// In place of a failed or terminating pod.
+    RecreateTerminatingOrFailed,
+}
+
+/// What a step did, in the terms of the built-in controller's metrics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SyncAction {
+    /// Read from the API server before it could act.
+    Reconciling,
+    /// Wrote status or removed a finalizer.
+    Tracking,
+    /// Created a pod.
+    PodsCreated,
+    /// Deleted a pod.
+    PodsDeleted,
+}

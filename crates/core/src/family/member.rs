@@ -1,0 +1,139 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jobwright_model::{Version, after};
+
+use crate::{
+    Pod,
+    pod::{Finalizers, GateMark, Phase},
+};
+
+/// A cached pod, and what we know of it that its last version may not show yet.
+#[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub(crate) struct Member {
+    pub(crate) pod: Pod,
+    /// Whether the list of all pods that is under way has had it.
+    pub(crate) listed: bool,
+    /// Its end is in an accepted status write.
+    pub(crate) recorded: bool,
+    /// It is to be deleted uncounted.
+    pub(crate) doomed: bool,
+    /// We deleted it for staying Pending.
+    pub(crate) timed_out: bool,
+    /// Its finalizer is off, whatever versions up to this one say.
+    pub(super) released_through: Option<Version>,
+    /// It is gone or no longer this Job's, whatever versions up to this one say.
+    pub(super) gone_through: Option<Version>,
+    pub(super) we_deleted_at: Option<Timestamp>,
+    pub(super) our_gate_mark: Option<GateMark>,
+    seen_gated: bool,
+    /// When we first saw it without a scheduling gate.
+    seen_free_at: Timestamp,
+    /// When we first saw it ended or terminating.
+    seen_stopped_at: Option<Timestamp>,
+}
+
+impl Member {
+    pub(super) fn new(pod: Pod, now: Timestamp) -> Self {
+        let mut member = Self {
+            pod: Pod::default(),
+            listed: true,
+            recorded: false,
+            doomed: false,
+            timed_out: false,
+            released_through: None,
+            gone_through: None,
+            we_deleted_at: None,
+            our_gate_mark: None,
+            seen_gated: false,
+            seen_free_at: now,
+            seen_stopped_at: None,
+        };
+        member.update(pod, now);
+        member
+    }
+
+    pub(super) fn update(&mut self, pod: Pod, now: Timestamp) {
+        if self.pod.gates.closed {
+            self.seen_free_at = now;
+        }
+        self.seen_gated |= pod.gates.closed;
+        let finish_moved = pod.finished_at != self.pod.finished_at;
+        self.pod = pod;
+        if self.is_active() {
+            self.timed_out &= self.pod.phase == Phase::Pending;
+        } else if self.seen_stopped_at.is_none() || finish_moved {
+            self.seen_stopped_at = Some(now);
+        }
+    }
+
+    /// Those of the `managed` finalizers that still hold it.
+    pub(crate) fn held_by(&self, managed: Finalizers) -> Finalizers {
+        if Some(self.pod.version) <= self.released_through {
+            Finalizers::default()
+        } else {
+            self.pod.finalizers.and(managed)
+        }
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        Some(self.pod.version) <= self.gone_through
+    }
+
+    pub(crate) fn deleted_at(&self) -> Option<Timestamp> {
+        self.we_deleted_at.or(self.pod.deleted_at)
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        !self.pod.has_ended() && self.deleted_at().is_none()
+    }
+
+    pub(crate) fn finished_at(&self) -> Timestamp {
+        match self.we_deleted_at.filter(|_| !self.pod.has_ended()) {
+            Some(deleted_at) => deleted_at,
+            None => self
+                .seen_stopped_at
+                .map_or(self.pod.finished_at, |seen| sharpen(self.pod.finished_at, seen)),
+        }
+    }
+
+    /// What the pod should say about its scheduling gates, so that a restart can read it back.
+    fn gate_mark(&self) -> Option<GateMark> {
+        let gates = self.pod.gates;
+        match gates.mark {
+            _ if gates.closed => Some(GateMark::NotYet),
+            Some(GateMark::At(_)) => gates.mark,
+            None if !self.seen_gated && !gates.edited => None,
+            _ => Some(GateMark::At(self.seen_free_at)),
+        }
+    }
+
+    pub(crate) fn missing_gate_mark(&self) -> Option<GateMark> {
+        self.gate_mark()
+            .filter(|mark| ![self.pod.gates.mark, self.our_gate_mark].contains(&Some(*mark)))
+    }
+
+    /// When a Pending pod will have waited for `limit`, not counting time behind gates.
+    pub(crate) fn pending_deadline(&self, limit: Duration) -> Option<Timestamp> {
+        if self.pod.phase != Phase::Pending {
+            return None;
+        }
+        let since = match self.gate_mark() {
+            Some(GateMark::NotYet) => return None,
+            Some(GateMark::At(freed_at)) => freed_at,
+            None => sharpen(self.pod.created_at, self.seen_free_at),
+        };
+        Some(after(since, limit))
+    }
+}
+
+/// Kubernetes cuts times to whole seconds, which would let a wait end up to a second early. For
+/// something that we saw as it happened, this gives the latest time that it can have been.
+fn sharpen(stated: Timestamp, seen: Timestamp) -> Timestamp {
+    if (stated..after(stated, Duration::from_secs(2))).contains(&seen) {
+        seen.min(after(stated, Duration::from_millis(999)))
+    } else {
+        stated
+    }
+}

@@ -1,0 +1,310 @@
+//! A pod, reduced to what the controller reads.
+
+mod wire;
+
+use std::{cmp::Reverse, fmt, str::FromStr};
+
+use jiff::Timestamp;
+use jobwright_events::PodFailure;
+use jobwright_model::{Scope, Uid, Version, Versioned};
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+/// The annotation and label that hold a pod's completion index.
+pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub(crate) const FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
+pub(crate) const IGNORED_COUNT: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
+/// The annotation that holds a [`GateMark`].
+pub const GATE_MARK: &str = "state.jobwright.dev/ungated-at";
+
+/// A pod.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(from = "wire::Pod")]
+pub struct Pod {
+    /// Its identity.
+    pub uid: Uid,
+    /// Its namespace.
+    pub namespace: SmolStr,
+    /// Its name.
+    pub name: SmolStr,
+    /// Its resourceVersion.
+    pub version: Version,
+    /// Its controller.
+    pub owner: Owner,
+    /// Its labels; unknown for a pod that we have just created, which is taken to match its Job.
+    pub labels: Option<Labels>,
+    /// The tracking finalizers that it has.
+    pub finalizers: Finalizers,
+    /// Its completion index.
+    pub index: Option<u32>,
+    /// The failures of its index before it.
+    pub failures: IndexFailures,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// When its deletion was asked for.
+    pub deleted_at: Option<Timestamp>,
+    /// When it finished, by the best evidence; meaningful once it has ended or is terminating.
+    pub finished_at: Timestamp,
+    /// Its phase.
+    pub phase: Phase,
+    /// Its node.
+    pub node: Option<SmolStr>,
+    /// Since when it has been Ready.
+    pub ready_since: Option<Timestamp>,
+    /// How often its containers have restarted.
+    pub restarts: Restarts,
+    /// Its scheduling gates.
+    pub gates: Gates,
+    /// What is wrong with it, if anything.
+    pub trouble: Option<Box<Trouble>>,
+}
+
+/// A pod's controller.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Owner {
+    /// It has none.
+    #[default]
+    Nobody,
+    /// A `batch` Job.
+    Job {
+        /// The Job's name.
+        name: SmolStr,
+        /// The Job's UID.
+        uid: Uid,
+    },
+    /// Something else.
+    Other,
+}
+
+/// A pod's phase, in the order in which excess pods are removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "the phases are Kubernetes' own")]
+pub enum Phase {
+    #[default]
+    Pending,
+    Unknown,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// The failed pods of one index.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct IndexFailures {
+    /// Those that count towards `backoffLimitPerIndex`.
+    pub counted: u32,
+    /// Those that `podFailurePolicy` ignored.
+    pub ignored: u32,
+}
+
+impl IndexFailures {
+    /// With one more failure, ignored or not.
+    pub fn and_one(self, ignored: bool) -> Self {
+        Self {
+            counted: self.counted.saturating_add((!ignored).into()),
+            ignored: self.ignored.saturating_add(ignored.into()),
+        }
+    }
+}
+
+/// Container restarts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Restarts {
+    /// Of all containers together.
+    pub total: u32,
+    most_regular: u32,
+    most_sidecar: u32,
+}
+
+/// What a pod shows of its scheduling gates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Gates {
+    /// Whether it has any now.
+    pub closed: bool,
+    /// Whether its spec has changed since it was made, as it does when a gate is lifted.
+    pub edited: bool,
+    /// What we noted on it.
+    pub mark: Option<GateMark>,
+}
+
+/// Kubernetes does not record when a pod's last gate was lifted, so `pending-timeout` notes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GateMark {
+    /// The pod was seen behind a gate.
+    NotYet,
+    /// When it was first seen without one.
+    At(Timestamp),
+}
+
+/// The signs that a pod has failed, is failing or cannot start.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Trouble {
+    /// The containers that ended with a code other than 0: regular ones, then init containers.
+    pub exits: Vec<Exit>,
+    /// The failure before a container's last restart.
+    pub earlier_exit: Option<Exit>,
+    /// The type and status of each condition, once the pod has failed or is terminating.
+    pub conditions: Vec<(SmolStr, SmolStr)>,
+    /// Why the pod as a whole failed or is waiting, such as `Evicted` or `ImagePullBackOff`.
+    pub reason: Option<SmolStr>,
+    /// The start of the message that goes with that reason.
+    pub message: Option<SmolStr>,
+}
+
+/// How a container failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Exit {
+    /// The container's name.
+    pub container: SmolStr,
+    /// Its exit code.
+    pub code: i32,
+    /// The runtime's word for it, such as `OOMKilled`.
+    pub reason: Option<SmolStr>,
+    /// The start of its termination message.
+    pub message: Option<SmolStr>,
+}
+
+impl Versioned for Pod {
+    fn version(&self) -> Version {
+        self.version
+    }
+}
+
+impl Pod {
+    /// Whether its phase is final.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Whether the Job with this UID controls it.
+    pub fn belongs_to(&self, job: &Uid) -> bool {
+        matches!(&self.owner, Owner::Job { uid, .. } if uid == job)
+    }
+
+    /// Sorts the pods that have the least to lose first.
+    pub(crate) fn removal_order(&self) -> impl Ord + use<> {
+        (
+            self.node.is_some(),
+            self.phase,
+            self.ready_since.map(Reverse),
+            Reverse((self.restarts.most_regular, self.restarts.most_sidecar)),
+            Reverse(self.created_at),
+        )
+    }
+
+    /// Why a Pending pod has not started, in words for a user.
+    pub fn waiting_reason(&self) -> String {
+        let trouble = self.trouble.as_deref();
+        match trouble.and_then(|trouble| Some((trouble.reason.as_ref()?, trouble.message.as_ref())))
+        {
+            Some((reason, Some(message))) => format!("{reason}: {message}"),
+            Some((reason, None)) => reason.to_string(),
+            None if self.node.is_none() => "not scheduled to a node".to_owned(),
+            None => "its containers have not started".to_owned(),
+        }
+    }
+
+    pub(crate) fn failure(&self, finished_at: Timestamp) -> PodFailure {
+        let trouble = self.trouble.as_deref().cloned().unwrap_or_default();
+        let exit = trouble.exits.into_iter().next().or(trouble.earlier_exit);
+        // An eviction explains more than the exit code 137 that it causes.
+        let (reason, message) = match (&exit, trouble.reason) {
+            (Some(exit), None) => (exit.reason.clone(), exit.message.clone()),
+            (_, reason) => (reason, trouble.message),
+        };
+        PodFailure {
+            pod: self.name.clone(),
+            index: self.index,
+            node: self.node.clone(),
+            exit_code: exit.as_ref().map(|exit| exit.code),
+            container: exit.map(|exit| exit.container),
+            reason: reason.or_else(|| self.deleted_at.map(|_| "Deleted".into())),
+            message,
+            finished_at,
+        }
+    }
+}
+
+/// A set of tracking finalizers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Finalizers {
+    ours: bool,
+    standard: bool,
+}
+
+impl Finalizers {
+    /// `jobwright.dev/job-tracking`.
+    pub const OURS: Self = Self { ours: true, standard: false };
+    /// `batch.kubernetes.io/job-tracking`.
+    pub const STANDARD: Self = Self { ours: false, standard: true };
+    const NAMES: [&str; 2] = ["jobwright.dev/job-tracking", "batch.kubernetes.io/job-tracking"];
+
+    /// Those that are ours to remove in a scope.
+    pub fn managed_in(scope: Scope) -> Self {
+        Self { ours: true, standard: scope == Scope::All }
+    }
+
+    fn among(names: &[SmolStr]) -> Self {
+        let [ours, standard] = Self::NAMES.map(|wanted| names.iter().any(|name| name == wanted));
+        Self { ours, standard }
+    }
+
+    /// Those in both sets.
+    pub fn and(self, other: Self) -> Self {
+        Self { ours: self.ours && other.ours, standard: self.standard && other.standard }
+    }
+
+    /// Whether the set has any.
+    pub fn any(self) -> bool {
+        self.ours || self.standard
+    }
+
+    /// Their names.
+    pub fn names(self) -> Vec<&'static str> {
+        Self::NAMES
+            .into_iter()
+            .zip([self.ours, self.standard])
+            .filter_map(|(name, has)| has.then_some(name))
+            .collect()
+    }
+}
+
+/// Labels in one allocation. Neither keys nor values may contain the separators.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Labels(Box<str>);
+
+impl Labels {
+    /// The value of a label.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
+        Self(
+            pairs
+                .into_iter()
+                .flat_map(|(key, value)| [key, "=", value, ","])
+                .collect::<String>()
+                .into(),
+        )
+    }
+}
+
+impl FromStr for GateMark {
+    type Err = jiff::Error;
+
+    fn from_str(text: &str) -> Result<Self, jiff::Error> {
+        if text == "not-yet" { Ok(Self::NotYet) } else { text.parse().map(Self::At) }
+    }
+}
+
+impl fmt::Display for GateMark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotYet => f.write_str("not-yet"),
+            Self::At(time) => write!(f, "{time:.3}"),
+        }
+    }
+}

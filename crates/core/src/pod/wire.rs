@@ -1,0 +1,257 @@
+//! The fields of a pod that are decoded. The rest, most of its bytes, is skipped.
+
+use jiff::{SignedDuration, Timestamp};
+use jobwright_model::{
+    meta::{Metadata, null_as_default},
+    text::clip,
+};
+use serde::{Deserialize, de::IgnoredAny};
+use smol_str::SmolStr;
+
+use super::{
+    Exit, FAILURE_COUNT, Finalizers, GATE_MARK, Gates, IGNORED_COUNT, INDEX, IndexFailures, Owner,
+    Phase, Restarts, Trouble,
+};
+
+/// Messages end up in the state annotation and the ledger, both bounded.
+const LONGEST_MESSAGE: usize = 400;
+
+#[derive(Deserialize)]
+pub(super) struct Pod {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<SmolStr>,
+    init_containers: Vec<InitContainer>,
+    scheduling_gates: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InitContainer {
+    name: SmolStr,
+    restart_policy: SmolStr,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: SmolStr,
+    reason: Option<SmolStr>,
+    message: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    conditions: Vec<Condition>,
+    container_statuses: Vec<Container>,
+    init_container_statuses: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+struct Cause {
+    reason: Option<SmolStr>,
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: SmolStr,
+    status: SmolStr,
+    last_transition_time: Option<Timestamp>,
+    reason: Option<SmolStr>,
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: SmolStr,
+    restart_count: u32,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    waiting: Option<Cause>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    exit_code: i32,
+    reason: Option<SmolStr>,
+    message: Option<String>,
+    finished_at: Option<Timestamp>,
+}
+
+impl From<Pod> for super::Pod {
+    fn from(Pod { metadata, spec, status }: Pod) -> Self {
+        let phase = match status.phase.as_str() {
+            "" | "Pending" => Phase::Pending,
+            "Running" => Phase::Running,
+            "Succeeded" => Phase::Succeeded,
+            "Failed" => Phase::Failed,
+            _ => Phase::Unknown,
+        };
+        let created_at = metadata.creation_timestamp.unwrap_or_default();
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        let deleted_at =
+            metadata.deletion_timestamp.map(|end| end.checked_sub(grace).unwrap_or(end));
+        let sidecars =
+            || status.init_container_statuses.iter().filter(|container| spec.is_sidecar(container));
+        let ready =
+            |wanted| status.condition("Ready", wanted).map(|ready| ready.last_transition_time);
+        let number = |key| metadata.annotations.get(key).and_then(|text| text.parse().ok());
+        let finalizers = Finalizers::among(&metadata.finalizers);
+        let (owner, finalizers) = match metadata.controller() {
+            None => (Owner::Nobody, finalizers),
+            Some(job) if job.is_batch("Job") => {
+                (Owner::Job { name: job.name.clone(), uid: job.uid.clone() }, finalizers)
+            }
+            // Another kind of controller may use the standard finalizer for ends of its own.
+            Some(_) => (Owner::Other, finalizers.and(Finalizers::OURS)),
+        };
+        Self {
+            owner,
+            labels: Some(
+                metadata.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
+            ),
+            finalizers,
+            index: number(INDEX),
+            failures: IndexFailures {
+                counted: number(FAILURE_COUNT).unwrap_or(0),
+                ignored: number(IGNORED_COUNT).unwrap_or(0),
+            },
+            created_at,
+            deleted_at,
+            finished_at: last_finish(status.container_statuses.iter().chain(sidecars()))
+                .or(ready("False").flatten())
+                .or(deleted_at)
+                .unwrap_or(created_at),
+            phase,
+            ready_since: ready("True").map(|since| since.unwrap_or(Timestamp::MAX)),
+            restarts: Restarts {
+                total: status
+                    .containers()
+                    .map(|container| container.restart_count)
+                    .fold(0, u32::saturating_add),
+                most_regular: most_restarts(status.container_statuses.iter()),
+                most_sidecar: most_restarts(sidecars()),
+            },
+            gates: Gates {
+                closed: !spec.scheduling_gates.is_empty(),
+                edited: metadata.generation > 1,
+                mark: metadata.annotations.get(GATE_MARK).and_then(|text| text.parse().ok()),
+            },
+            trouble: status.trouble(phase, deleted_at.is_some()),
+            node: spec.node_name,
+            uid: metadata.uid,
+            namespace: metadata.namespace,
+            name: metadata.name,
+            version: metadata.resource_version,
+        }
+    }
+}
+
+impl Spec {
+    fn is_sidecar(&self, status: &Container) -> bool {
+        self.init_containers
+            .iter()
+            .any(|init| init.name == status.name && init.restart_policy == "Always")
+    }
+}
+
+impl Status {
+    fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.r#type == kind && condition.status == status)
+    }
+
+    fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.container_statuses.iter().chain(&self.init_container_statuses)
+    }
+
+    fn trouble(&self, phase: Phase, deleted: bool) -> Option<Box<Trouble>> {
+        if phase == Phase::Succeeded {
+            return None;
+        }
+        let (reason, message) = self.cause(phase).unzip();
+        let conditions = self.conditions.iter().filter(|_| deleted || phase == Phase::Failed);
+        let trouble = Trouble {
+            exits: self
+                .containers()
+                .filter_map(|container| container.exit(&container.state))
+                .collect(),
+            earlier_exit: self
+                .containers()
+                .find_map(|container| container.exit(&container.last_state)),
+            conditions: conditions
+                .map(|condition| (condition.r#type.clone(), condition.status.clone()))
+                .collect(),
+            reason,
+            message: message.flatten(),
+        };
+        (trouble != Trouble::default()).then(|| Box::new(trouble))
+    }
+
+    fn cause(&self, phase: Phase) -> Option<(SmolStr, Option<SmolStr>)> {
+        let of_condition = |kind, status| {
+            self.condition(kind, status).map(|found| (&found.reason, &found.message))
+        };
+        // Every container behind a stuck init container says only that it is waiting for that.
+        let waiting = self
+            .containers()
+            .filter_map(|container| container.state.waiting.as_ref())
+            .filter(|_| phase == Phase::Pending)
+            .min_by_key(|cause| cause.reason.as_deref() == Some("PodInitializing"));
+        [
+            Some((&self.reason, &self.message)),
+            of_condition("DisruptionTarget", "True"),
+            of_condition("PodScheduled", "False"),
+            waiting.map(|cause| (&cause.reason, &cause.message)),
+        ]
+        .into_iter()
+        .flatten()
+        .find_map(|(reason, message)| {
+            Some((short(reason.as_ref()?), message.as_deref().map(short)))
+        })
+    }
+}
+
+impl Container {
+    fn exit(&self, state: &ContainerState) -> Option<Exit> {
+        let end = state.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+        Some(Exit {
+            container: self.name.clone(),
+            code: end.exit_code,
+            reason: end.reason.as_deref().map(short),
+            message: end.message.as_deref().map(short),
+        })
+    }
+}
+
+/// The latest finish, if every container has one.
+fn last_finish<'a>(mut containers: impl Iterator<Item = &'a Container>) -> Option<Timestamp> {
+    containers.try_fold(None, |latest, container| {
+        let finished_at = container.state.terminated.as_ref()?.finished_at?;
+        // A runtime that does not know the time reports the epoch.
+        (finished_at > Timestamp::UNIX_EPOCH).then_some(latest.max(Some(finished_at)))
+    })?
+}
+
+fn most_restarts<'a>(containers: impl Iterator<Item = &'a Container>) -> u32 {
+    containers.map(|container| container.restart_count).max().unwrap_or(0)
+}
+
+fn short(text: &str) -> SmolStr {
+    clip(text, LONGEST_MESSAGE).into()
+}

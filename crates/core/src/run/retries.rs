@@ -1,0 +1,137 @@
+//! Asking backoff-scheduler for leave to retry, until it answers.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use jobwright_events::{RetryId, RetryWanted};
+use jobwright_model::{Event, after};
+
+use crate::{Job, Notice, turn::Turn};
+
+/// The pause between questions that get no answer, and between those about a rate-limited retry.
+const REPEAT: Duration = Duration::from_secs(1);
+/// A scheduler forgets a timer that nobody asks about, and may itself be replaced.
+const REMIND: Duration = Duration::from_secs(30);
+/// How long after the announced time we ask, in case the answer was lost.
+const GRACE: Duration = Duration::from_millis(250);
+/// Questions without an answer before the user is told.
+const PATIENCE: u32 = 3;
+
+/// An index that backs off on its own, or `None` for the whole Job.
+type Key = Option<u32>;
+
+#[derive(Debug, Default)]
+pub(super) struct Retries {
+    waits: BTreeMap<Key, Wait>,
+    agenda: BTreeSet<(Timestamp, Key)>,
+    granted: BTreeSet<Key>,
+    warned: bool,
+}
+
+#[derive(Debug)]
+struct Wait {
+    wanted: RetryWanted,
+    next: Timestamp,
+    /// Whether `next` is when the retry starts, rather than when we ask again.
+    due: bool,
+    unanswered: u32,
+}
+
+impl Retries {
+    /// Sets or ends the wait of one key. A grant lasts as long as the failure is the last.
+    pub(super) fn want(&mut self, key: Key, wanted: Option<RetryWanted>, now: Timestamp) {
+        if let Some((wait, wanted)) = self.waits.get(&key).zip(wanted.as_ref())
+            && (wait.wanted == *wanted
+                || (wait.wanted.retry == wanted.retry && self.granted.contains(&key)))
+        {
+            return;
+        }
+        if let Some(old) = self.waits.remove(&key) {
+            self.agenda.remove(&(old.next, key));
+            self.granted.remove(&key);
+        }
+        if let Some(wanted) = wanted {
+            self.waits.insert(key, Wait { wanted, next: now, due: false, unanswered: 0 });
+            self.agenda.insert((now, key));
+        }
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = Key> + '_ {
+        self.waits.keys().copied()
+    }
+
+    pub(super) fn is_granted(&self, key: Key) -> bool {
+        self.granted.contains(&key)
+    }
+
+    pub(super) fn granted_indexes(&self) -> impl Iterator<Item = u32> + '_ {
+        self.granted.iter().flatten().copied()
+    }
+
+    /// The retries that are not granted yet, and whether the scheduler has gone quiet on them.
+    pub(super) fn waiting(&self) -> (usize, bool) {
+        (self.agenda.len(), self.warned)
+    }
+
+    /// Takes an answer, unless it is about an earlier failure.
+    pub(super) fn hear(
+        &mut self,
+        retry: &RetryId,
+        not_before: Timestamp,
+        due: bool,
+        now: Timestamp,
+    ) {
+        let key = retry.index;
+        let Some(wait) =
+            self.waits.get_mut(&key).filter(|wait| wait.wanted.retry == *retry && !wait.due)
+        else {
+            return;
+        };
+        self.agenda.remove(&(wait.next, key));
+        wait.next = match due {
+            true => not_before,
+            false if not_before > now => after(not_before, GRACE).min(after(now, REMIND)),
+            false => after(now, REPEAT * 2),
+        };
+        (wait.due, wait.unanswered, self.warned) = (due, 0, false);
+        self.agenda.insert((wait.next, key));
+    }
+
+    /// After a gap on the bus, questions and answers may have been lost.
+    pub(super) fn ask_again(&mut self, now: Timestamp) {
+        for (key, wait) in self.waits.iter_mut().filter(|(_, wait)| !wait.due) {
+            self.agenda.remove(&(wait.next, *key));
+            wait.next = now;
+            self.agenda.insert((now, *key));
+        }
+    }
+
+    pub(super) fn tick(&mut self, job: &Job, turn: &mut Turn<'_>) {
+        while self.agenda.first().is_some_and(|(next, _)| turn.reached(*next)) {
+            let Some((_, key)) = self.agenda.pop_first() else { break };
+            let Some(wait) = self.waits.get_mut(&key) else { continue };
+            if wait.due {
+                self.granted.insert(key);
+                continue;
+            }
+            if wait.unanswered >= PATIENCE && !std::mem::replace(&mut self.warned, true) {
+                let cause = if turn.bus_up {
+                    "backoff-scheduler does not answer"
+                } else {
+                    "NATS is unreachable"
+                };
+                let message = format!("The retry has to wait: {cause}");
+                turn.event(Event::warning(job.object_ref(), "RetryDelayed", message));
+            }
+            if turn.bus_up {
+                turn.notices.push(Notice::RetryWanted(wait.wanted.clone()));
+            }
+            wait.unanswered = wait.unanswered.saturating_add(1);
+            wait.next = after(turn.now, REPEAT);
+            self.agenda.insert((wait.next, key));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! When status is written, and whether a write was accepted.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jobwright_model::{ApiError, Event, Version, after};
+
+use super::draft::Draft;
+use crate::{
+    Job, Notice, Request, RequestId, StatusWrite,
+    pace::Pace,
+    turn::{Purpose, Step, Turn},
+};
+
+/// After a write, the next waits this long per active pod, so that a large Job's changes share
+/// writes while a small Job's never wait.
+const SPACING_PER_POD: Duration = Duration::from_millis(2);
+const LONGEST_SPACING: Duration = Duration::from_secs(1);
+/// After a write, one that would only refresh counters waits this long for a better reason.
+const COUNTER_SPACING: Duration = Duration::from_millis(100);
+/// How long a change waits for requests in flight, whose effects it would rather include.
+const PATIENCE: Duration = Duration::from_millis(200);
+/// A write goes ahead of waiting pod requests only after this many of them.
+const POD_REQUESTS_PER_WRITE: u32 = 32;
+/// Conflicts in a row that are retried at once.
+const QUICK_CONFLICTS: u32 = 3;
+/// Writes with no clear answer that are remembered. At most one of them can apply.
+const REMEMBERED: usize = 16;
+
+/// What stands between a change and its write.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Circumstances {
+    pub(super) active_pods: u32,
+    pub(super) only_counters: bool,
+    pub(super) pod_requests_in_flight: bool,
+    /// Whether a pod request may be waiting to be sent instead.
+    pub(super) competing: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Sent {
+    pub(super) id: RequestId,
+    pub(super) base: Version,
+    pub(super) state_text: Option<String>,
+    pub(super) draft: Draft,
+    changes_status: bool,
+    in_flight: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Writer {
+    /// The write in flight, and earlier ones that may have been applied or may yet be.
+    sent: Vec<Sent>,
+    pace: Pace,
+    conflicts: u32,
+    dirty: bool,
+    dirty_since: Option<Timestamp>,
+    urgent: bool,
+    last_at: Option<Timestamp>,
+    pod_requests: u32,
+}
+
+impl Writer {
+    pub(super) fn mark_dirty(&mut self) {
+        self.dirty = true;
+    }
+
+    pub(super) fn mark_urgent(&mut self) {
+        (self.dirty, self.urgent) = (true, true);
+    }
+
+    pub(super) fn mark_clean(&mut self) {
+        (self.dirty, self.urgent, self.dirty_since) = (false, false, None);
+    }
+
+    pub(super) fn note_pod_request(&mut self) {
+        self.pod_requests = self.pod_requests.saturating_add(1);
+    }
+
+    /// Whether a write may be sent at all.
+    pub(super) fn is_free(&self, turn: &mut Turn<'_>) -> bool {
+        !self.sent.iter().any(|sent| sent.in_flight) && turn.allows(&self.pace)
+    }
+
+    /// Whether the time has come to look for something to write.
+    pub(super) fn is_due(&mut self, at: Circumstances, turn: &mut Turn<'_>) -> bool {
+        if !self.dirty || self.urgent {
+            return self.urgent;
+        }
+        let since = *self.dirty_since.get_or_insert(turn.now);
+        let least = if at.only_counters { COUNTER_SPACING } else { Duration::ZERO };
+        let spacing = SPACING_PER_POD.saturating_mul(at.active_pods).clamp(least, LONGEST_SPACING);
+        if at.competing && self.pod_requests < POD_REQUESTS_PER_WRITE {
+            return false;
+        }
+        // A clock that stepped back must not hold up status.
+        let spaced = self.last_at.is_none_or(|last| {
+            spacing.is_zero() || last > turn.now || turn.reached(after(last, spacing))
+        });
+        spaced
+            && (!(at.competing || at.pod_requests_in_flight)
+                || since > turn.now
+                || turn.reached(after(since, PATIENCE)))
+    }
+
+    pub(super) fn send(&mut self, mut draft: Draft, job: &Job, turn: &Turn<'_>) -> Step {
+        draft.announce(job);
+        draft.state.uid = job.id.uid.clone();
+        draft.state.writer = turn.config.writer.clone();
+        draft.state.write = turn.next_id.0;
+        let write = StatusWrite {
+            job: job.id.clone(),
+            version: job.version,
+            status: draft.status.clone(),
+            state: draft.state.encode(job.state_room),
+            finalizers: draft.finalizers.clone(),
+        };
+        if write.state.is_none() {
+            let message = "The Job's annotations leave no room for Jobwright's state, so a restart may shorten its backoff";
+            let warning = Event::warning(job.object_ref(), "StateNotStored", message).once();
+            draft.notices.extend(
+                (job.state_text.is_some() || self.last_at.is_none())
+                    .then_some(Notice::Event(warning)),
+            );
+        }
+        if self.sent.len() >= REMEMBERED {
+            self.sent.remove(0);
+        }
+        self.sent.push(Sent {
+            id: turn.next_id,
+            base: job.version,
+            state_text: write.state.clone(),
+            changes_status: draft.status != job.status,
+            draft,
+            in_flight: true,
+        });
+        self.mark_clean();
+        (self.last_at, self.pod_requests) = (Some(turn.now), 0);
+        Step { request: Request::WriteStatus(Box::new(write)), purpose: Purpose::WriteStatus }
+    }
+
+    /// The write of ours that a version of the Job shows, even if no reply has come or will.
+    pub(super) fn recognise(&mut self, job: &Job) -> Option<Sent> {
+        let shown = self.sent.iter().position(|sent| {
+            sent.base < job.version
+                && match &job.state_text {
+                    Some(_) => job.state_text == sent.state_text,
+                    None => sent.changes_status && job.status == sent.draft.status,
+                }
+        });
+        let shown = shown.map(|position| self.sent.remove(position));
+        // The others can no longer apply. One in flight may have, and its reply will say.
+        self.sent.retain(|sent| sent.base >= job.version || (sent.in_flight && shown.is_none()));
+        shown.inspect(|_| self.succeeded())
+    }
+
+    /// The write that a reply accepts, unless the watch has shown it already.
+    pub(super) fn accepted(&mut self, id: RequestId) -> Option<Sent> {
+        let sent = self.take(id)?;
+        self.sent.retain(|other| other.base > sent.base);
+        self.succeeded();
+        Some(sent)
+    }
+
+    fn succeeded(&mut self) {
+        self.conflicts = 0;
+        self.pace.succeeded();
+    }
+
+    /// Notes a failure, and returns the version that the write was for, unless the watch has shown it.
+    pub(super) fn failed(
+        &mut self,
+        id: RequestId,
+        error: &ApiError,
+        turn: &mut Turn<'_>,
+    ) -> Option<Version> {
+        let sent = self.take(id)?;
+        let base = sent.base;
+        if error.is_conflict() {
+            self.conflicts += 1;
+            if self.conflicts.is_multiple_of(QUICK_CONFLICTS) {
+                // Whoever keeps changing the Job is no reason to wait ever longer.
+                self.pace.succeeded();
+                self.pace.failed(error, turn.now);
+            }
+        } else if !error.is_not_found() {
+            turn.failed("write_status", error, &mut self.pace);
+        }
+        if error.is_unclear() {
+            self.sent.push(Sent { in_flight: false, ..sent });
+        }
+        self.mark_urgent();
+        Some(base)
+    }
+
+    fn take(&mut self, id: RequestId) -> Option<Sent> {
+        let position = self.sent.iter().position(|sent| sent.id == id)?;
+        Some(self.sent.remove(position))
+    }
+
+    /// Whether the fate of every write is known, or if nothing more will be `seen`, ever can be.
+    pub(super) fn is_settled(&self, seen: bool) -> bool {
+        self.sent.iter().all(|sent| !sent.in_flight && !seen)
+    }
+}

@@ -1,0 +1,94 @@
+//! Carries out the tracker's requests, each exactly as asked and once.
+
+use std::{pin::Pin, time::Duration};
+
+use jobwright_bus::Ledger;
+use jobwright_cluster::{Api, Call, Resource};
+use jobwright_core::{Reply, Request};
+use jobwright_model::ApiError;
+use tracing::{debug, warn};
+
+/// How long a finishing Job waits for the ledger before it finishes without.
+const LEDGER_WAIT: Duration = Duration::from_millis(250);
+
+type Pending = Pin<Box<dyn Future<Output = Reply> + Send>>;
+
+pub(crate) fn perform(request: Request, api: &Api, ledger: &Ledger) -> Pending {
+    const JOBS: &Resource = &Resource::JOBS;
+    const PODS: &Resource = &Resource::PODS;
+    match request {
+        Request::GetJob(job) => {
+            let read = api.read(Call::get(JOBS, &job.namespace, &job.name));
+            report("read a Job", job.namespace, job.name, read, Reply::Job)
+        }
+        Request::GetPod { namespace, name } => {
+            let read = api.read(Call::get(PODS, &namespace, &name));
+            report("read a pod", namespace, name, read, Reply::Pod)
+        }
+        Request::ListPods { namespace, selector } => {
+            let (api, call) =
+                (api.clone(), Call::list(PODS, &namespace).query("labelSelector", &selector));
+            let list = async move { api.list(call).await };
+            report("list pods", namespace, selector, list, |(pods, version)| {
+                Reply::Pods(pods, version)
+            })
+        }
+        Request::CreatePod(pod) => {
+            let write = api.write(Call::create(PODS, &pod.job.namespace, &pod.body()));
+            report("create a pod", pod.job.namespace, pod.name, write, Reply::Written)
+        }
+        Request::PatchPod(patch) => {
+            let write =
+                api.write(Call::strategic(PODS, &patch.namespace, &patch.name, &patch.body()));
+            report("update a pod", patch.namespace, patch.name, write, Reply::Written)
+        }
+        Request::DeletePod { namespace, name, uid, version } => {
+            let delete = api.run(Call::delete(PODS, &namespace, &name, &uid, version, None));
+            report("delete a pod", namespace, name, delete, |()| Reply::Done)
+        }
+        Request::WriteStatus(status) => {
+            let write = api.write(
+                Call::merge(JOBS, &status.job.namespace, &status.job.name, &status.body()).status(),
+            );
+            report(
+                "write a Job's status",
+                status.job.namespace,
+                status.job.name,
+                write,
+                Reply::Written,
+            )
+        }
+        Request::Record(finished) => {
+            let (ledger, job) = (ledger.clone(), finished.job.clone());
+            let record = async move {
+                let stored = ledger.record(&finished, LEDGER_WAIT).await;
+                stored.map_err(|error| ApiError::no_answer(error.to_string()))
+            };
+            report("record a Job in the ledger", job.namespace, job.name, record, |_| Reply::Done)
+        }
+    }
+}
+
+fn report<T: 'static>(
+    step: &'static str,
+    namespace: impl AsRef<str> + Send + 'static,
+    name: impl AsRef<str> + Send + 'static,
+    outcome: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+    reply: fn(T) -> Reply,
+) -> Pending {
+    Box::pin(async move {
+        let outcome = outcome.await;
+        let (namespace, name) = (namespace.as_ref(), name.as_ref());
+        match &outcome {
+            Ok(_) => debug!(namespace, name, "did {step}"),
+            // Lost races are routine.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                debug!(namespace, name, %error, "did not {step}");
+            }
+            Err(error) => {
+                warn!(namespace, name, code = error.code, error = error.message, "cannot {step}");
+            }
+        }
+        outcome.map_or_else(Reply::Failed, reply)
+    })
+}
