@@ -1,0 +1,84 @@
+use jobwright_core::{Reply, Request, naming};
+use jobwright_model::ApiError;
+use serde_json::json;
+
+use crate::script::{Script, timeout};
+
+#[test]
+fn an_unclear_create_is_looked_up_and_then_repeated_under_the_same_name() {
+    let mut script = Script::new(&json!({}));
+    let (id, Request::CreatePod(first)) = script.poll_one() else { panic!("expected a create") };
+    script.reply(id, timeout());
+    script.run_for(1000);
+    assert_eq!(script.log[0], "get");
+    assert_eq!(script.created, [first.name.as_str()]);
+}
+
+#[test]
+fn a_name_that_somebody_else_has_is_spent() {
+    let mut script = Script::new(&json!({}));
+    let taken = naming::pod_name(&script.stored().id, None, 0);
+    script.edit_pod(
+        &taken,
+        &json!({ "metadata": { "namespace": "ns", "name": taken, "uid": "other" } }),
+    );
+    script.run_for(1000);
+    assert_eq!(script.created, [naming::pod_name(&script.stored().id, None, 1).as_str()]);
+}
+
+#[test]
+fn a_refusal_costs_one_request_and_is_paced() {
+    let mut script = Script::new(&json!({ "parallelism": 100, "completions": 100 }));
+    let mut refused = 0;
+    for _ in 0..600 {
+        for (id, request) in script.poll() {
+            let is_create = matches!(request, Request::CreatePod(_));
+            refused += usize::from(is_create);
+            let reply = if is_create {
+                Reply::Failed(ApiError::answer(403, "quota"))
+            } else {
+                script.apply(&request)
+            };
+            script.reply(id, reply);
+        }
+        script.now += std::time::Duration::from_millis(100);
+    }
+    assert_eq!((refused, script.events("FailedCreate")), (11, 11));
+    script.run_for(10_000);
+    assert_eq!(script.created.len(), 100);
+}
+
+#[test]
+fn a_create_that_lands_after_its_first_copy_was_counted_is_deleted_uncounted() {
+    let mut script = Script::new(&json!({ "completions": 2 }));
+    let (id, create) = script.poll_one();
+    let reply = script.apply(&create);
+    script.reply(id, reply);
+    script.end(0, 0);
+    script.run_for(1000);
+    script.remove_pod(&script.created[0].clone());
+    script.apply(&create);
+    script.run_for(1000);
+    assert_eq!(script.pods.keys().collect::<Vec<_>>(), [&script.created[1]]);
+    let status = script.stored().status;
+    assert_eq!((status.succeeded, status.failed, status.active), (1, 0, 1));
+}
+
+#[test]
+fn a_job_that_has_used_every_name_starts_over() {
+    let mut script = Script::new(&json!({ "suspend": true }));
+    let state = json!({ "uid": "job-uid", "writer": "other", "spent": format!("0-{}", naming::ATTEMPTS - 1) });
+    let annotations = json!({ "state.jobwright.dev/v1": state.to_string() });
+    script.edit_job(
+        &json!({ "metadata": { "annotations": annotations }, "spec": { "suspend": false } }),
+    );
+    script.run_for(1000);
+    assert_eq!(script.created.len(), 1);
+}
+
+#[test]
+fn fields_that_this_release_does_not_know_reach_the_pod() {
+    let mut script = Script::new(&json!({ "template": { "spec": { "fromTheFuture": [1] } } }));
+    script.answer_all();
+    assert_eq!(script.pods[&script.created[0]]["spec"]["fromTheFuture"], json!([1]));
+}

@@ -1,0 +1,110 @@
+use std::time::Duration;
+
+use jobwright_core::{Reply, Request};
+use jobwright_model::{ApiError, Change};
+use serde_json::json;
+
+use crate::script::{Script, Sent, timeout};
+
+/// A one-pod Job whose terminal write has just been sent.
+fn about_to_finish() -> (Script, Sent) {
+    let mut script = Script::new(&json!({}));
+    script.answer_all();
+    script.end(0, 0);
+    loop {
+        let (id, request) = script.poll_one();
+        if matches!(&request, Request::WriteStatus(write) if write.status.finished().is_some()) {
+            return (script, (id, request));
+        }
+        let reply = script.apply(&request);
+        script.reply(id, reply);
+    }
+}
+
+#[test]
+fn a_terminal_write_that_conflicts_counts_and_records_once() {
+    let (mut script, (id, write)) = about_to_finish();
+    script.edit_job_unseen(&json!({ "metadata": { "labels": { "new": "label" } } }));
+    let reply = script.apply(&write);
+    script.reply(id, reply);
+    assert_eq!(script.jobs_finished(), 0);
+    script.answer_all();
+    assert_eq!((script.jobs_finished(), script.ledger.len()), (1, 1));
+}
+
+#[test]
+fn a_terminal_write_whose_reply_is_lost_counts_only_if_it_applied() {
+    for applied in [false, true] {
+        let (mut script, (id, write)) = about_to_finish();
+        let Request::WriteStatus(write) = write else { unreachable!() };
+        if applied {
+            script.edit_job_unseen(&write.body());
+        }
+        script.reply(id, timeout());
+        script.answer_all();
+        assert_eq!(script.jobs_finished(), usize::from(applied));
+        script.run_for(1000);
+        assert_eq!(script.jobs_finished(), 1);
+    }
+}
+
+#[test]
+fn a_job_deleted_before_the_re_read_counts_when_the_watch_shows_it() {
+    let (mut script, (id, Request::WriteStatus(write))) = about_to_finish() else { unreachable!() };
+    script.edit_job_unseen(&write.body());
+    script.reply(id, timeout());
+    let (id, _) = script.poll_one();
+    script.reply(id, Reply::Failed(ApiError::answer(404, "gone")));
+    script.tracker.on_job(Change::Deleted(script.stored()), script.now);
+    script.answer_all();
+    assert_eq!(script.jobs_finished(), 1);
+}
+
+#[test]
+fn without_the_bus_a_job_finishes_and_is_held_until_it_is_recorded() {
+    let mut script = Script::new(&json!({}));
+    script.tracker.on_bus(false, script.now);
+    script.answer_all();
+    script.end(0, 0);
+    script.run_for(5000);
+    assert!(
+        script.finished().is_some() && script.stored().awaits_record() && script.ledger.is_empty()
+    );
+    script.restart();
+    script.answer_all();
+    assert!(!script.stored().awaits_record() && script.stored().state().unwrap().recorded);
+    assert_eq!(script.ledger.len(), 1);
+}
+
+#[test]
+fn the_deadline_is_judged_by_when_the_work_ended() {
+    for (ended_after, reason) in [(5, "CompletionsReached"), (15, "DeadlineExceeded")] {
+        let mut script = Script::new(&json!({ "activeDeadlineSeconds": 10 }));
+        script.answer_all();
+        script.now += Duration::from_secs(ended_after);
+        script.end(0, 0);
+        script.now += Duration::from_secs(60);
+        script.restart();
+        script.answer_all();
+        assert_eq!(script.finished().unwrap(), reason);
+    }
+}
+
+#[test]
+fn a_server_that_demands_a_start_time_gets_one() {
+    let mut script = Script::new(&json!({ "suspend": true, "completions": 0 }));
+    while script.finished().is_none() {
+        for (id, request) in script.poll() {
+            let refused = matches!(&request, Request::WriteStatus(write) if write.status.finished().is_some() && write.status.start_time.is_none());
+            let reply = if refused {
+                Reply::Failed(ApiError::answer(422, "status.startTime: Required value"))
+            } else {
+                script.apply(&request)
+            };
+            script.reply(id, reply);
+        }
+        script.now += Duration::from_millis(100);
+    }
+    assert!(script.stored().status.start_time.is_some());
+    assert_eq!(script.events("FailedUpdate"), 0);
+}

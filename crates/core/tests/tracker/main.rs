@@ -1,0 +1,10 @@
+//! The tracker's decisions, one scripted case at a time, on a virtual clock.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod backoff;
+mod cache;
+mod counting;
+mod creating;
+mod finishing;
+mod script;
