@@ -59,7 +59,13 @@ start_engine() {
 stop_engine() {
   [[ -n ${engine:-} ]] || return 0
   # Killing the first process of a PID namespace kills the rest, and its parent waits for that.
-  xargs -r kill -KILL 2>/dev/null <"/proc/$engine/task/$engine/children" || kill -KILL "$engine" || true
+  { xargs -r kill -KILL <"/proc/$engine/task/$engine/children" || kill -KILL "$engine"; } 2>/dev/null || true
   wait "$engine" 2>/dev/null || true
+  # A cgroup can be removed only once its last process is gone.
+  local deadline=$((SECONDS + 30))
+  until remove_cgroups 2>/dev/null || ((SECONDS > deadline)); do sleep 0.2; done
+}
+
+remove_cgroups() {
   find /sys/fs/cgroup -depth -type d \( -name "$engine_cgroup" -o -path "*/$engine_cgroup/*" \) -delete
 }

@@ -48,6 +48,8 @@ build_control_plane_image() {
   from_path "$root" kube-{apiserver,controller-manager,scheduler,proxy}
   from_debian "$root" /usr/bin/etcd /usr/sbin/{conntrack,xtables-nft-multi}
   (cd "$debian" && cp -a --parents usr/lib/*/xtables usr/sbin/ip{,6}tables{,-save,-restore} "$root")
+  # For the iptables module that spreads a Service over several pods.
+  (cd "$debian" && cp -a --parents usr/lib/*/libm.so.6 "$root")
   import_image "$name" "$root"
   for part in apiserver controller-manager scheduler proxy; do
     docker tag "$name" "$control_plane_repository/kube-$part:v$kubernetes_version"

@@ -8,9 +8,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::support::{
-    CONTROLLER, Space, Tool, counts, helm, job, kubectl, project_file, services_gone, system,
-};
+use crate::support::{CONTROLLER, Space, Tool, counts, helm, job, kubectl, project_file, system};
 
 fn offboard(words: &str) -> Tool {
     Tool::new(project_file("deploy/offboard"), words)
@@ -59,8 +57,7 @@ async fn offboarding_strands_no_job_and_no_finalizer() -> Result<()> {
         assert!(left.contains(job), "{left}");
     }
     assert!(offboard("release --delete").fail().await?.contains("job-tracker still runs"));
-    helm("uninstall jobwright").succeed().await?;
-    services_gone().await?;
+    helm("uninstall jobwright --wait --cascade foreground").succeed().await?;
     assert!(offboard("release").fail().await?.contains("nothing will ever finish these Jobs"));
     kubectl(r#"patch --namespace leaving configmap/work --patch {"data":{"WORK":"0"}}"#)
         .succeed()

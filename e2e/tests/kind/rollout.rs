@@ -13,7 +13,7 @@ use crate::support::{
 async fn upgrade(replicas: u8, tag: &str) -> Result<()> {
     let sizes = ["jobTracker", "backoffScheduler", "ttlCleaner"]
         .map(|key| format!("{key}.replicas={replicas}"));
-    let values = format!("--reuse-values --set {},image.tag={tag}", sizes.join(","));
+    let values = format!("--reset-then-reuse-values --set {},image.tag={tag}", sizes.join(","));
     helm(&format!("upgrade {values} --wait --timeout 4m jobwright"))
         .arg(chart())
         .succeed()

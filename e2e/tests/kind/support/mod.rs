@@ -36,12 +36,3 @@ pub async fn until<T>(what: &str, probe: impl AsyncFn() -> Result<Option<T>>) ->
 pub async fn services_ready() -> Result<()> {
     system("rollout status deployments --timeout 4m").succeed().await.map(drop)
 }
-
-/// Waits for the pods of an uninstalled release to end.
-pub async fn services_gone() -> Result<()> {
-    until("the release's pods are gone", async || {
-        let pods = system("get pods --selector app.kubernetes.io/name=jobwright --output name");
-        Ok(pods.succeed().await?.is_empty().then_some(()))
-    })
-    .await
-}

@@ -1,0 +1,153 @@
+# For `promtool test rules`. Each case shows when an alert fires and what must not set it off.
+rule_files:
+  - ../helm/jobwright/files/alerts.yaml
+evaluation_interval: 1m
+
+tests:
+  - name: a service is down only when its last replica is
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_build_info{job="job-tracker",pod="a"}', values: 1 stale }
+      - { series: 'jobwright_build_info{job="job-tracker",pod="b"}', values: 1x20 }
+      - { series: 'jobwright_build_info{job="backoff-scheduler"}', values: 1x20 }
+      - { series: 'jobwright_build_info{job="ttl-cleaner"}', values: 1 stale }
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: JobwrightServiceDown
+      - eval_time: 7m
+        alertname: JobwrightServiceDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: ttl-cleaner }
+            exp_annotations: { summary: No replica of ttl-cleaner answers. }
+
+  - name: one held Lease is enough
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_replicas{job="job-tracker",pod="a"}', values: 0x20 }
+      - { series: 'jobwright_replicas{job="job-tracker",pod="b"}', values: 1x9 0x10 }
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: JobwrightNoLeaseHeld
+      - eval_time: 16m
+        alertname: JobwrightNoLeaseHeld
+        exp_alerts:
+          - exp_labels: { severity: critical, job: job-tracker }
+            exp_annotations: { summary: "No replica of job-tracker holds a Lease, so none works." }
+
+  - name: a restart of NATS passes, but one replica that stays cut off does not
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_bus_connected{job="ttl-cleaner"}', values: 1x4 0x2 1x10 }
+      - { series: 'jobwright_bus_connected{job="job-tracker",pod="a"}', values: 0x20 }
+      - { series: 'jobwright_bus_connected{job="job-tracker",pod="b"}', values: 1x20 }
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: JobwrightNatsUnreachable
+        exp_alerts:
+          - exp_labels: { severity: warning, job: job-tracker }
+            exp_annotations: { summary: A replica of job-tracker cannot reach NATS. }
+
+  - name: waiting Jobs are added up over the replicas, and clear when served
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_tracker_retries_unanswered{pod="a"}', values: 2x19 0x5 }
+      - { series: 'jobwright_tracker_retries_unanswered{pod="b"}', values: 3x19 0x5 }
+      - { series: 'jobwright_tracker_unrecorded_jobs{pod="a"}', values: 4x19 0x5 }
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: JobwrightRetriesUnanswered
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "5 Jobs cannot retry, because no scheduler answers." }
+      - eval_time: 21m
+        alertname: JobwrightRetriesUnanswered
+      - eval_time: 11m
+        alertname: JobwrightJobsUnrecorded
+      - eval_time: 16m
+        alertname: JobwrightJobsUnrecorded
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: 4 finished Jobs wait for the ledger and cannot be deleted. }
+
+  - name: timeouts and server errors count as API errors, and conflicts do not
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_api_requests_total{job="job-tracker",code="200"}', values: 0+60x30 }
+      - { series: 'jobwright_api_requests_total{job="job-tracker",code="503"}', values: 0+30x30 }
+      - { series: 'jobwright_api_requests_total{job="job-tracker",code="none"}', values: 0+30x30 }
+      - { series: 'jobwright_api_requests_total{job="ttl-cleaner",code="409"}', values: 0+60x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: JobwrightApiErrors
+        exp_alerts:
+          - exp_labels: { severity: warning, job: job-tracker }
+            exp_annotations: { summary: 50% of the API requests of job-tracker fail. }
+
+  - name: a watch that breaks once, or merely expires, is not failing
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_watch_restarts_total{job="ttl-cleaner",resource="pods",cause="error"}', values: 0+2x30 }
+      - { series: 'jobwright_watch_restarts_total{job="job-tracker",resource="pods",cause="error"}', values: 0x16 1x13 }
+      - { series: 'jobwright_watch_restarts_total{job="job-tracker",resource="jobs",cause="expired"}', values: 0+1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: JobwrightWatchFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, job: ttl-cleaner, resource: pods }
+            exp_annotations: { summary: ttl-cleaner keeps losing its watch of pods. }
+
+  - name: refused writes alert, but a quota does not
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_tracker_step_failures_total{step="update_pod",code="422"}', values: 0+1x40 }
+      - { series: 'jobwright_tracker_step_failures_total{step="create_pod",code="403"}', values: 0+9x40 }
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: JobwrightWritesRefused
+        exp_alerts:
+          - exp_labels: { severity: warning, step: update_pod, code: "422" }
+            exp_annotations: { summary: The step update_pod keeps being refused with 422. }
+
+  - name: the tracker is behind once turns have been slow for a while
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_tracker_queue_wait_seconds_bucket{le="8.192"}', values: 0+100x20 2000x30 }
+      - { series: 'jobwright_tracker_queue_wait_seconds_bucket{le="32.768"}', values: 0+100x50 }
+      - { series: 'jobwright_tracker_queue_wait_seconds_bucket{le="+Inf"}', values: 0+100x50 }
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: JobwrightTrackerBehind
+      - eval_time: 45m
+        alertname: JobwrightTrackerBehind
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: Jobs wait more than 10 s for a turn. }
+
+  - name: failed deletions alert, and those overtaken by a change do not
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_cleaner_deletions_total{kind="Job",result="error"}', values: 0+1x40 }
+      - { series: 'jobwright_cleaner_deletions_total{kind="Pod",result="stale"}', values: 0+1x40 }
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: JobwrightCleanupFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: Job }
+            exp_annotations: { summary: Deleting an expired Job keeps failing. }
+
+  - name: the very first unreadable input alerts, for half an hour
+    interval: 1m
+    input_series:
+      - { series: 'jobwright_undecodable_objects_total{job="job-tracker"}', values: _x5 1x50 }
+      - { series: 'jobwright_bus_messages_total{job="backoff-scheduler",result="undecodable"}', values: 0x4 1x50 }
+      - { series: 'jobwright_bus_messages_total{job="ttl-cleaner",result="received"}', values: 0+1x55 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: JobwrightUnreadableInput
+        exp_alerts:
+          - exp_labels: { severity: warning, job: job-tracker }
+            exp_annotations: { summary: job-tracker skipped an object or a message that it cannot read. }
+          - exp_labels: { severity: warning, job: backoff-scheduler }
+            exp_annotations: { summary: backoff-scheduler skipped an object or a message that it cannot read. }
+      - eval_time: 40m
+        alertname: JobwrightUnreadableInput
