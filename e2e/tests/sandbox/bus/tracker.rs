@@ -1,4 +1,4 @@
-//! The ledger's total, as job-tracker serves it.
+//! job-tracker's side of the bus: the ledger's total, and the Namespace's retry rate.
 
 use jobwright_e2e::*;
 
@@ -33,4 +33,30 @@ async fn every_tracker_serves_the_same_total_through_restarts_and_none_while_nat
     lane.nats().start_all().await.unwrap();
     lane.services().start().await.unwrap();
     wait_totals(&lane, Some([2, 1])).await;
+}
+
+#[tokio::test]
+async fn a_namespaces_retry_rate_spreads_the_replacement_pods() {
+    let lane = Lane::all().stopped().start().await;
+    lane.kubectl(&["annotate", "namespace", &lane.namespace, "jobwright.dev/retry-rate=2"]).await;
+    lane.services().start().await.unwrap();
+    let names = ["a", "b", "c", "d", "e"];
+    let mut pods = Vec::new();
+    for name in names {
+        lane.create(job(name)).await;
+        pods.push(lane.wait_pod(name).await);
+    }
+    let began = std::time::Instant::now();
+    // Their backoff is over, so only the rate holds them back.
+    futures::future::join_all(pods.iter().map(|pod| lane.end(pod, Outcome::exit(1).ago(secs(60)))))
+        .await;
+    for name in names {
+        lane.wait_pod(name).await;
+    }
+    let creates = lane.proxy.log(&Match::new(Verb::Create, "pods"));
+    let replacements: Vec<_> = creates.iter().filter(|create| create.request.at > began).collect();
+    assert_eq!(replacements.len(), names.len());
+    for (earlier, create) in (0..).zip(replacements) {
+        assert!(create.request.at >= began + millis(500) * earlier);
+    }
 }
