@@ -33,7 +33,7 @@ impl Manifest {
 
     fn parse(source: &str, text: &str) -> Result<Self> {
         let documents: Vec<Value> = serde_saphyr::from_multiple(text)
-            .map_err(|error| anyhow!("{source} is not valid YAML: {error}"))?;
+            .map_err(|error| anyhow!("{source} is not valid YAML: {}", error.without_snippet()))?;
         let objects =
             documents.into_iter().filter(|document| !document.is_null()).flat_map(|document| {
                 match document["items"].as_array() {

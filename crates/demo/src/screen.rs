@@ -3,7 +3,7 @@
 use std::{io::Write, time::Instant};
 
 use console::style;
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
 
 use crate::board::{Board, Remark};
@@ -54,13 +54,27 @@ impl Screen {
             bar.set_position(done);
             bar.set_message(message);
         }
+        // Bars limit their own redrawing, and this picture may be the last.
+        if let Some(bar) = self.bars.last() {
+            bar.force_draw();
+        }
+    }
+}
+
+impl Drop for Screen {
+    /// Leaves the picture as it is. A redraw would land a line too low after an echoed `^C`.
+    fn drop(&mut self) {
+        if !self.all.is_hidden() {
+            self.all.set_draw_target(ProgressDrawTarget::hidden());
+            say("");
+        }
     }
 }
 
 fn new_bar() -> ProgressBar {
     let template = ProgressStyle::with_template("{prefix:.bold}  {bar:20.green/dim} {wide_msg}");
     let look = template.unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::hidden().with_style(look).with_finish(ProgressFinish::Abandon)
+    ProgressBar::hidden().with_style(look)
 }
 
 /// `println!` without its panic when the reader of a pipe has left.

@@ -12,7 +12,6 @@ use jobwright_sandbox::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, api::PostParams};
-use serde_json::json;
 
 use crate::{
     board::{Board, Row},
@@ -104,8 +103,8 @@ impl Session {
             }
         }
         let dir = jobwright_sandbox::scratch_dir("manifest")?;
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifest.objects});
-        fs::write(dir.path().join("manifest"), list.to_string())?;
+        let documents: Vec<_> = manifest.objects.iter().map(ToString::to_string).collect();
+        fs::write(dir.path().join("manifest"), documents.join("\n"))?;
         let output = self
             .plane
             .kubectl()?
@@ -124,8 +123,12 @@ impl Session {
         say(&format!("  export JOBWRIGHT_NATS_URL={}", self.nats.url()));
         say(&format!("  {} get jobs,pods\n", kubectl.display()));
         for replica in self.services.all() {
-            let (name, addr) = (replica.service().name(), replica.http_addr());
-            say(&format!("{name:<17}  http://{addr}/metrics  {}", replica.log_path().display()));
+            say(&format!(
+                "{:<17}  http://{}/metrics",
+                replica.service().name(),
+                replica.http_addr()
+            ));
+            say(&format!("{:<17}  {}", "", replica.log_path().display()));
         }
         say("");
     }

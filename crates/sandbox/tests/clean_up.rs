@@ -75,21 +75,21 @@ fn nothing_outlives_a_normal_exit() {
 #[test]
 fn nothing_outlives_a_failed_test() {
     nothing_outlives_an_owner_that(|owner| {
-        io::Write::write_all(owner.stdin.as_mut().unwrap(), b"!").unwrap()
+        io::Write::write_all(owner.stdin.as_mut().unwrap(), b"!").unwrap();
     });
 }
 
 #[test]
 fn nothing_outlives_ctrl_c() {
     nothing_outlives_an_owner_that(|owner| {
-        kill_process_group(Pid::from_child(owner), Signal::INT).unwrap()
+        kill_process_group(Pid::from_child(owner), Signal::INT).unwrap();
     });
 }
 
 #[test]
 fn nothing_outlives_sigkill() {
     nothing_outlives_an_owner_that(|owner| {
-        kill_process(Pid::from_child(owner), Signal::KILL).unwrap()
+        kill_process(Pid::from_child(owner), Signal::KILL).unwrap();
     });
 }
 
