@@ -1,6 +1,7 @@
 //! End-to-end tests on the sandbox. They are one program so that they share control planes.
 #![allow(clippy::unwrap_used, reason = "helpers fail their test by panicking, as the tests do")]
 
+mod basics;
 mod bus;
 mod harness;
 mod operation;
