@@ -33,4 +33,5 @@ pub use effect::{
 };
 pub use job::Job;
 pub use pod::Pod;
+pub use run::deadline;
 pub use tracker::{Config, Gauges, Tracker};

@@ -21,6 +21,7 @@ use jobwright_events::RetryId;
 use jobwright_model::{ApiError, Event, Uid, Version, policy::Policy};
 use ledger::Publication;
 use retries::Retries;
+pub use verdict::deadline;
 use writer::{Sent, Writer};
 
 use crate::{

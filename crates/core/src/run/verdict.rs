@@ -60,7 +60,7 @@ fn backoff_limit(spec: &Spec) -> u32 {
 }
 
 /// When `activeDeadlineSeconds` runs out.
-pub(super) fn deadline(job: &Job, now: Timestamp) -> Option<Timestamp> {
+pub fn deadline(job: &Job, now: Timestamp) -> Option<Timestamp> {
     let limit = job.spec.active_deadline_seconds.filter(|_| !job.spec.suspend)?;
     let status = &job.status;
     // Some API servers refuse to move `startTime` on resume; the condition's time serves as well.
