@@ -23,7 +23,7 @@ pub(super) enum Role {
     Doomed,
     /// Active, and to be deleted with its finalizer on, so that it counts as failed.
     Condemned,
-    /// Terminating in a Job that waits for its final phase.
+    /// Terminating, and not to be judged until more is known, such as its final phase.
     Draining,
     /// Over, and waiting for a status write to say so.
     Ended(Ending),
@@ -187,6 +187,10 @@ impl Rules<'_> {
         // No kubelet will ever give a final phase to a pod that has no node.
         let abandoned = findings.timed_out && pod.node.is_none();
         let draining = !pod.has_ended() && self.job.spec.waits_for_termination() && !abandoned;
+        // The conditions that a policy reads come with the watch's word of our deletion.
+        let unread = self.job.spec.pod_failure_policy.is_some()
+            && !pod.has_ended()
+            && pod.deleted_at.is_none();
         match (pod.phase, self.verdict()) {
             _ if findings.spent || (!countable && !findings.unspent) => Role::Spent,
             (_, None) if draining && findings.valid && !on_record => Role::Draining,
@@ -194,6 +198,7 @@ impl Rules<'_> {
             (Phase::Succeeded, _) if findings.index_ended => Role::Spent,
             (Phase::Succeeded, _) => Role::Ended(Ending::Succeeded),
             (phase, Some(Outcome::Succeeded)) if phase != Phase::Failed => Role::Spent,
+            _ if unread => Role::Draining,
             _ => Role::Ended(Ending::Failed(self.judge(member, findings))),
         }
     }

@@ -1,4 +1,6 @@
-use jobwright_core::Request;
+use std::time::Duration;
+
+use jobwright_core::{Reply, Request};
 use serde_json::json;
 
 use crate::script::{Script, timeout};
@@ -88,4 +90,35 @@ fn a_finalizer_removal_that_times_out_is_tried_again_unprompted() {
     assert_eq!(script.finished(), None);
     script.run_for(1000);
     assert_eq!(script.finished().unwrap(), "CompletionsReached");
+}
+
+#[test]
+fn a_pod_that_we_delete_is_judged_only_once_the_watch_shows_its_conditions() {
+    let rule = json!({ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget" }] });
+    let mut script = Script::new(&json!({
+        "completions": 2, "parallelism": 2, "backoffLimit": 0, "podFailurePolicy": { "rules": [rule] },
+    }));
+    script.answer_all();
+    let disrupted = json!({ "type": "DisruptionTarget", "status": "True" });
+    script
+        .edit_pod(&script.created[0].clone(), &json!({ "status": { "conditions": [disrupted] } }));
+    script.end(1, 1);
+
+    let mut unapplied = Vec::new();
+    for _ in 0..10 {
+        script.now += Duration::from_secs(1);
+        for (id, request) in script.poll() {
+            let reply = if matches!(request, Request::DeletePod { .. }) {
+                unapplied.push(request);
+                Reply::Done
+            } else {
+                script.apply(&request)
+            };
+            script.reply(id, reply);
+        }
+    }
+    script.apply(&unapplied[0]);
+    script.run_for(1000);
+    assert_eq!(script.finished().unwrap(), "BackoffLimitExceeded");
+    assert_eq!(script.stored().status.failed, 1);
 }
