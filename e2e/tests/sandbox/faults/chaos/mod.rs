@@ -1,0 +1,98 @@
+//! Seeded faults under load, judged by an observer that trusts nothing Jobwright says.
+//!
+//! A seed fixes the Jobs and the faults, but not the timing of real processes.
+
+mod audit;
+mod fault;
+mod observer;
+mod workload;
+
+use std::{collections::BTreeMap, time::Instant};
+
+use futures::{StreamExt, stream};
+use jobwright_e2e::*;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use self::{
+    fault::{Fault, Saboteur},
+    observer::Observer,
+    workload::{Plan, Workload},
+};
+use super::support::{LEASE_DURATION, wait_totals};
+
+const OVERLAPPING_FAULTS: usize = 3;
+/// The next fault waits while more Jobs than this are unfinished, so that faults meet work that
+/// moves, on a machine of any speed.
+const BACKLOG: usize = 40;
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn short_run() {
+    run(400, 20).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "takes many minutes"]
+async fn long_run() {
+    run(10_000, 200).await;
+}
+
+async fn run(pods: usize, faults: usize) {
+    let seed = std::env::var("JOBWRIGHT_CHAOS_SEED")
+        .map_or(1, |seed| seed.parse().must("read JOBWRIGHT_CHAOS_SEED as a whole number"));
+    println!("JOBWRIGHT_CHAOS_SEED={seed}");
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let (plans, faults) = (Plan::draw_all(&mut rng, pods), Fault::draw_all(&mut rng, faults));
+
+    let lane = start_lane().await;
+    let observer = Observer::start(&lane).await;
+    let workload = Workload::start(&lane, plans);
+    let saboteur = Saboteur::new(&lane);
+    let began = Instant::now();
+    let share = |number: usize| workload.plans.len() * number / faults.len();
+    stream::iter(faults.iter().enumerate())
+        .then(async |(number, fault)| {
+            observer.wait_finished(share(number).saturating_sub(BACKLOG)).await;
+            for plan in &workload.plans[share(number)..share(number + 1)] {
+                plan.submit(&lane).await;
+            }
+            println!("{:>6.1?} {fault:?}", began.elapsed());
+            fault
+        })
+        .for_each_concurrent(OVERLAPPING_FAULTS, |fault| saboteur.strike(fault))
+        .await;
+    let calm = Instant::now();
+
+    lane.services().start().await.must("bring the services back");
+    observer.wait_finished(workload.plans.len()).await;
+    let drained = calm.elapsed();
+    let report = audit::audit(&lane, &workload, &observer).await;
+    let mut kinds = BTreeMap::<_, usize>::new();
+    for fault in &faults {
+        *kinds.entry(format!("{:?}", fault.kind)).or_default() += 1;
+    }
+    println!("{} faults in {:.0?}: {kinds:?}", faults.len(), calm - began);
+    println!("the last Job finished {drained:.1?} after the last fault\n{report:?}");
+}
+
+async fn start_lane() -> Lane {
+    // Served from etcd, the observer's watch resumes after a restart without missing a Job that
+    // finished and was deleted meanwhile. Pods keep the cache, and so their watches expire.
+    let api_server_flags = vec!["--watch-cache-sizes=jobs.batch#0".to_owned()];
+    let lane = Lane::claimed()
+        .without_builtin()
+        .private(ControlPlaneOptions { api_server_flags, ..ControlPlaneOptions::default() })
+        .nats(NatsOptions { clustered: true, ..NatsOptions::default() })
+        .replicas(Service::Tracker, 3)
+        .replicas(Service::Scheduler, 2)
+        .replicas(Service::Cleaner, 2)
+        .env("JOBWRIGHT_NATS_REPLICAS", "3")
+        .env(LEASE_DURATION, "3s")
+        .env("JOBWRIGHT_API_TIMEOUT", "5s")
+        .env("JOBWRIGHT_BACKOFF_BASE", "200ms")
+        .env("JOBWRIGHT_BACKOFF_MAX", "1s")
+        .start()
+        .await;
+    wait_totals(&lane, [0, 0]).await;
+    lane
+}

@@ -1,0 +1,10 @@
+//! The guarantees under crashes, partitions, scaling and overload, with real processes.
+
+mod chaos;
+mod formats;
+mod ledger;
+mod measure;
+mod overload;
+mod replicas;
+pub mod support;
+mod takeover;
