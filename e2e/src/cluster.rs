@@ -3,7 +3,7 @@
 use jobwright_sandbox::{Life, Outcome, PodRecord};
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{Event, Pod},
+    core::v1::{Event, Namespace, Pod},
 };
 use kube::{
     Api, ResourceExt,
@@ -63,6 +63,15 @@ impl Lane {
             .patch_status(name, &PatchParams::default(), &Patch::Merge(patch))
             .await
             .must("patch the status")
+    }
+
+    /// Sets or removes an annotation of the lane's Namespace.
+    pub async fn annotate_namespace(&self, key: &str, value: Option<&str>) {
+        let patch = Patch::Merge(serde_json::json!({"metadata": {"annotations": {key: value}}}));
+        Api::<Namespace>::all(self.client.clone())
+            .patch(&self.namespace, &PatchParams::default(), &patch)
+            .await
+            .must("annotate the Namespace");
     }
 
     /// Deletes the Job, without waiting for it to go.

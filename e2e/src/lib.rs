@@ -16,6 +16,7 @@
 //! ```
 #![allow(clippy::missing_panics_doc, reason = "a harness reports every failure by panicking")]
 
+mod bus;
 mod cluster;
 mod inspect;
 mod jobs;
@@ -23,6 +24,7 @@ mod lane;
 mod setup;
 mod wait;
 
+pub use bus::Overheard;
 pub use inspect::{JobExt, PodExt};
 pub use jobs::{JobBuilder, job};
 pub use jobwright_sandbox::{

@@ -1,62 +1,19 @@
 //! backoff-scheduler decides every retry, and no restart shortens the wait.
 
-use futures::StreamExt;
 use jiff::Timestamp;
 use jobwright_e2e::*;
-use jobwright_events::{Message, RetryDue};
+use jobwright_events::RetryDue;
 
 /// Kubernetes stores finish times in whole seconds.
 fn this_second() -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap()
 }
 
-struct Releases(async_nats::Subscriber);
-
-impl Releases {
-    async fn subscribe(lane: &Lane) -> Self {
-        let nats = lane.nats_client().await;
-        let subscriber = nats.subscribe(RetryDue::filter()).await.unwrap();
-        nats.flush().await.unwrap();
-        Self(subscriber)
-    }
-
-    /// When the scheduler says that the backoff after this pod ended.
-    async fn after(&mut self, pod: &Pod) -> Timestamp {
-        loop {
-            let message = tokio::time::timeout(PATIENCE, self.0.next())
-                .await
-                .must("hear of a due retry")
-                .unwrap();
-            let due = RetryDue::decode(&message.payload).unwrap();
-            if *due.retry.failed_pod == pod.uid().unwrap() {
-                return due.not_before;
-            }
-        }
-    }
-}
-
-/// Ends the pods of Job `a` with these codes, dated a day back so that nothing has to wait, and
-/// returns the seconds of backoff after each failure.
-async fn waits_after(lane: &Lane, exit_codes: &[i32]) -> Vec<i64> {
-    let mut releases = Releases::subscribe(lane).await;
-    let mut finished_at = this_second() - secs(86_400);
-    let mut waits = Vec::new();
-    for &code in exit_codes {
-        let pod = lane.wait_pod("a").await;
-        finished_at += secs(1000);
-        lane.end(&pod, Outcome::exit(code).at(finished_at)).await;
-        if code != 0 {
-            waits.push(finished_at.duration_until(releases.after(&pod).await).as_secs());
-        }
-    }
-    waits
-}
-
 #[tokio::test]
 async fn the_wait_doubles_from_ten_seconds_to_ten_minutes_and_a_success_resets_it() {
     let lane = Lane::claimed().start().await;
     lane.create(job("a").completions(2).backoff_limit(20)).await;
-    let waits = waits_after(&lane, &[1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1]).await;
+    let waits = lane.waits_after("a", &[1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1]).await;
     assert_eq!(waits, [10, 20, 40, 80, 160, 320, 600, 600, 10, 20]);
 }
 
@@ -67,7 +24,7 @@ async fn annotations_set_the_first_and_the_longest_wait() {
         .annotation("jobwright.dev/backoff-base", "25s")
         .annotation("jobwright.dev/backoff-max", "1m30s");
     lane.create(curve).await;
-    assert_eq!(waits_after(&lane, &[1, 1, 1, 1]).await, [25, 50, 90, 90]);
+    assert_eq!(lane.waits_after("a", &[1, 1, 1, 1]).await, [25, 50, 90, 90]);
 }
 
 async fn the_third_pod_waits_twenty_seconds_through_a_crash(lane: Lane, nats_keeps_its_disk: bool) {
@@ -87,7 +44,7 @@ async fn the_third_pod_waits_twenty_seconds_through_a_crash(lane: Lane, nats_kee
     }
     .unwrap();
     assert!(lane.pods("a").await.is_empty());
-    let mut releases = Releases::subscribe(&lane).await;
+    let mut releases = lane.listen::<RetryDue>().await;
     lane.services().start().await.unwrap();
 
     // The tracker may add the fraction of a second that the stored finish time lacks.

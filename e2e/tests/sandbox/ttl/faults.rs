@@ -39,7 +39,7 @@ async fn a_ttl_that_is_raised_while_the_deletion_is_in_flight_holds() {
 async fn a_namespaces_opt_out_holds_before_the_watch_has_shown_it() {
     let lane = cleaner_alone().env("JOBWRIGHT_TTL_AFTER_SUCCEEDED", "0s").start().await;
     lane.proxy.watches("namespaces").hold();
-    annotate_namespace(&lane, AFTER_SUCCEEDED, Some("never")).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, Some("never")).await;
     old(&lane, job("a")).await;
     wait_metric(&lane, DELETIONS, &[("result", "stale")], |stale| stale >= 1).await;
     assert_kept(&lane, &["a"]).await;
@@ -129,7 +129,7 @@ async fn replicas_divide_the_jobs_and_take_over_from_one_that_stops_or_dies() {
     for number in 0..JOBS {
         old(&lane, job(&format!("j{number}"))).await;
     }
-    annotate_namespace(&lane, AFTER_SUCCEEDED, Some("24h")).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, Some("24h")).await;
     let replicas = lane.services().replicas(Service::Cleaner);
     eventually("each replica to hold a share of the timers", async || {
         let mut shares = Vec::new();
@@ -143,6 +143,6 @@ async fn replicas_divide_the_jobs_and_take_over_from_one_that_stops_or_dies() {
 
     assert!(replicas[0].terminate().await.unwrap().success());
     replicas[1].kill();
-    annotate_namespace(&lane, AFTER_SUCCEEDED, Some("0s")).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, Some("0s")).await;
     wait_metric(&lane, DELETIONS, &[("result", "deleted")], |deleted| deleted == JOBS).await;
 }

@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jobwright_e2e::*;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{Patch, PatchParams};
 
 const AFTER_SUCCEEDED: &str = "jobwright.dev/ttl-after-succeeded";
 const AFTER_FAILED: &str = "jobwright.dev/ttl-after-failed";
@@ -41,12 +39,6 @@ async fn finished(lane: &Lane, job: JobBuilder, kind: &str, time: Timestamp) -> 
 /// Creates a Job that completed an hour ago.
 async fn old(lane: &Lane, job: JobBuilder) -> Job {
     finished(lane, job, "Complete", now() - HOUR).await
-}
-
-async fn annotate_namespace(lane: &Lane, key: &str, value: Option<&str>) {
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
-    let namespaces = kube::Api::<Namespace>::all(lane.client.clone());
-    namespaces.patch(&lane.namespace, &PatchParams::default(), &patch).await.unwrap();
 }
 
 /// Waits until the cleaner has asked to delete the Job, and returns when it first did.

@@ -20,13 +20,13 @@ async fn each_outcome_has_its_own_ttl_and_the_field_beats_both() {
 #[tokio::test]
 async fn the_namespace_beats_the_cluster_and_takes_effect_without_a_restart() {
     let lane = cleaner_alone().env("JOBWRIGHT_TTL_AFTER_SUCCEEDED", "1m").start().await;
-    annotate_namespace(&lane, AFTER_SUCCEEDED, Some("2h")).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, Some("2h")).await;
     old(&lane, job("plain")).await;
     old(&lane, job("opted-out").annotation(AFTER_SUCCEEDED, "never")).await;
     finished(&lane, job("failed"), "Failed", now() - HOUR).await;
     assert_kept(&lane, &["plain"]).await;
 
-    annotate_namespace(&lane, AFTER_SUCCEEDED, None).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, None).await;
     wait_deleted(&lane, "plain").await;
     assert_kept(&lane, &["opted-out", "failed"]).await;
 }
@@ -67,7 +67,7 @@ async fn an_unreadable_ttl_gives_one_warning_and_deletes_nothing() {
     );
 
     lane.replica(Service::Cleaner).restart().await.unwrap();
-    annotate_namespace(&lane, AFTER_SUCCEEDED, Some("3 fortnights")).await;
+    lane.annotate_namespace(AFTER_SUCCEEDED, Some("3 fortnights")).await;
     old(&lane, job("plain")).await;
     lane.wait_event(&lane.namespace, "InvalidAnnotation").await;
     assert_kept(&lane, &["value", "key", "plain"]).await;
