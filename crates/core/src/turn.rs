@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jobwright_model::{ApiError, Event, Uid, policy::Policy};
 
 use crate::{
-    Config, Count, Notice, Request, RequestId, SyncAction, family::Errand, pace::Pace,
-    run::Creation, state::Attempt,
+    Config, Count, Notice, Request, RequestId, SyncAction, family::Errand, job::Selector,
+    pace::Pace, run::Creation, state::Attempt,
 };
 
 /// The world as one Job sees it, for the length of one call.
@@ -63,7 +63,7 @@ pub(crate) struct Step {
 /// What is needed to make sense of a reply.
 pub(crate) enum Purpose {
     ReadJob,
-    ListPods,
+    ListPods(Selector),
     Create(Box<Creation>),
     CheckPod(Attempt),
     Adopt(Uid),
@@ -75,7 +75,7 @@ pub(crate) enum Purpose {
 impl Purpose {
     pub(crate) fn action(&self) -> SyncAction {
         match self {
-            Self::ReadJob | Self::ListPods | Self::CheckPod(_) | Self::Adopt(_) => {
+            Self::ReadJob | Self::ListPods(_) | Self::CheckPod(_) | Self::Adopt(_) => {
                 SyncAction::Reconciling
             }
             Self::Create(_) => SyncAction::PodsCreated,

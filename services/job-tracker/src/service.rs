@@ -11,7 +11,7 @@ use std::{
 use anyhow::bail;
 use jiff::Timestamp;
 use jobwright_bus::{Bus, Ledger};
-use jobwright_cluster::{Api, Call, Membership, Recorder, Resource, Ticket, Watch, Window};
+use jobwright_cluster::{Api, Call, Membership, Recorder, Resource, Stated, Ticket, Watch, Window};
 use jobwright_core::{Config, Notice, Pod, Reply, Request, RequestId, Tracker};
 use jobwright_events::{RetryDue, RetryScheduled};
 use jobwright_model::{Change, Severity};
@@ -70,6 +70,7 @@ pub async fn serve(settings: Settings, context: Context) -> anyhow::Result<()> {
             SERVICE.name,
             context.http_addr.port(),
             &settings.cluster,
+            &Stated { defaults: settings.defaults(), dry_run: false },
         ),
         recorder: Recorder::start(&api, EVENT_SOURCE),
         metrics: Metrics::new(&context.meter),
@@ -91,7 +92,6 @@ impl Shell {
         let mut due = self.bus.subscribe::<RetryDue>(None).await?;
         let mut link = self.bus.link();
         link.mark_changed();
-        let mut jobs = Watch::start(&self.api, Call::list(&Resource::JOBS, ""));
         let mut namespaces =
             Watch::start(&self.api, Call::list(&Resource::NAMESPACES, "").metadata_only());
         let mut sampling = interval(SAMPLE_INTERVAL);
@@ -105,6 +105,11 @@ impl Shell {
         context.readiness.check("lease", "not held", self.membership.probe());
         context.readiness.check("nats", "not connected", move || bus.connected());
 
+        tokio::select! {
+            () = context.shutdown.cancelled() => return Ok(()),
+            assignment = self.membership.changed() => self.tracker.on_assignment(assignment),
+        }
+        let mut jobs = Watch::start(&self.api, Call::list(&Resource::JOBS, ""));
         loop {
             let pause = self.dispatch();
             self.pass_on_notices()?;

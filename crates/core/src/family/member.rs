@@ -38,7 +38,7 @@ impl Member {
     pub(super) fn new(pod: Pod, now: Timestamp) -> Self {
         let mut member = Self {
             pod: Pod::default(),
-            listed: true,
+            listed: false,
             recorded: false,
             doomed: false,
             timed_out: false,
@@ -116,7 +116,8 @@ impl Member {
 
     /// When a Pending pod will have waited for `limit`, not counting time behind gates.
     pub(crate) fn pending_deadline(&self, limit: Duration) -> Option<Timestamp> {
-        if self.pod.phase != Phase::Pending {
+        // The reply to a create does not show whether the pod has gates.
+        if self.pod.phase != Phase::Pending || self.pod.labels.is_none() {
             return None;
         }
         let since = match self.gate_mark() {

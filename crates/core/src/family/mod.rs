@@ -14,7 +14,9 @@ pub(crate) use member::Member;
 pub(crate) use pods::Pods;
 
 use crate::{
-    Job, Pod, Reply, Request, RequestId, naming,
+    Job, Pod, Reply, Request, RequestId,
+    job::Selector,
+    naming,
     pace::Fetch,
     pod::{Finalizers, Owner, Phase},
     run::Run,
@@ -23,7 +25,7 @@ use crate::{
 
 /// Requests in flight for one Job, so that a Job whose requests hang cannot take them all.
 pub(crate) const MAX_IN_FLIGHT: usize = 64;
-/// How long it is remembered that pods came and went before their Job was seen.
+/// How long a watch is given to catch up with what a list, or the other watch, has shown.
 const LINGER: Duration = Duration::from_mins(2);
 
 /// What the pods' owner is to us.
@@ -50,11 +52,11 @@ pub(crate) struct Family {
     /// Outlasts [`Standing::Running`] while a write is unanswered or the ledger lacks the Job.
     pub(crate) run: Option<Box<Run>>,
     pub(crate) pods: Pods,
-    /// The version of the last list of this Job's pods, which outranks older watch events.
-    pub(crate) listed_at: Version,
+    /// The version and selector of the last list of this Job's pods, which outranks older news.
+    pub(crate) last_list: Option<(Version, Selector)>,
     pub(crate) in_flight: usize,
     pub(crate) timer: Option<Timestamp>,
-    created_at: Timestamp,
+    pub(crate) lingers_from: Timestamp,
     lookup: Fetch,
     /// The Job's own `prune-succeeded-pods`, which still applies once it has finished.
     prune: Option<bool>,
@@ -65,7 +67,7 @@ pub(crate) enum Learned {
     Nothing,
     Job(Box<Job>),
     Pod(Box<Pod>),
-    Pods(Vec<Pod>, Version),
+    Pods(Vec<Pod>, Version, Selector),
 }
 
 impl Family {
@@ -74,13 +76,13 @@ impl Family {
             standing: if id.uid.is_empty() { Standing::Strays } else { Standing::Unknown },
             id,
             version: None,
-            listed: true,
+            listed: false,
             run: None,
             pods: Pods::default(),
-            listed_at: Version::default(),
+            last_list: None,
             in_flight: 0,
             timer: None,
-            created_at: now,
+            lingers_from: now,
             lookup: Fetch::default(),
             prune: None,
         }
@@ -132,6 +134,14 @@ impl Family {
             }
             _ => true,
         }
+    }
+
+    /// Whether the last list of this Job's pods would have had this one, had it still existed.
+    pub(crate) fn list_outranks(&self, pod: &Pod) -> bool {
+        self.last_list.as_ref().is_some_and(|(version, selector)| {
+            pod.version <= *version
+                && pod.labels.as_ref().is_none_or(|labels| selector.matches(labels))
+        })
     }
 
     pub(crate) fn plan(&mut self, owned: bool, turn: &mut Turn<'_>) -> Option<Step> {
@@ -260,11 +270,12 @@ impl Family {
 
     /// Whether there is nothing left to remember.
     pub(crate) fn is_over(&self, turn: &mut Turn<'_>) -> bool {
+        let ahead_of_a_watch = self.standing == Standing::Unknown || self.last_list.is_some();
         self.version.is_none()
             && self.run.is_none()
             && self.in_flight == 0
             && self.pods.is_empty()
-            && (self.standing != Standing::Unknown || turn.reached(after(self.created_at, LINGER)))
+            && (!ahead_of_a_watch || turn.reached(after(self.lingers_from, LINGER)))
     }
 }
 

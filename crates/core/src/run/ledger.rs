@@ -30,6 +30,10 @@ pub(super) struct Publication {
 }
 
 impl Publication {
+    pub(super) fn has_begun(&self) -> bool {
+        self.tried || self.fetch.is_in_flight()
+    }
+
     pub(super) fn answered(&mut self, reply: &Reply, turn: &mut Turn<'_>) {
         self.fetch.end("record", reply, turn);
         self.tried = true;

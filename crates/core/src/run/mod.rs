@@ -194,11 +194,11 @@ impl Run {
                     return Learned::Job(job);
                 }
             }
-            (Purpose::ListPods, reply) => {
+            (Purpose::ListPods(selector), reply) => {
                 self.listing.end("list_pods", &reply, turn);
                 if let Reply::Pods(pods, version) = reply {
                     self.pods_listed(id, turn.next_id);
-                    return Learned::Pods(pods, version);
+                    return Learned::Pods(pods, version, selector);
                 }
             }
             (Purpose::WriteStatus, Reply::Written(receipt)) => {

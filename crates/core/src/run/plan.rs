@@ -43,7 +43,7 @@ impl Run {
                     namespace: self.job.id.namespace.clone(),
                     selector: self.job.spec.selector.to_string(),
                 },
-                purpose: Purpose::ListPods,
+                purpose: Purpose::ListPods(self.job.spec.selector.clone()),
             });
         }
 
@@ -59,6 +59,7 @@ impl Run {
             state: &self.state,
             policy: &self.policy,
             managed: Finalizers::managed_in(turn.config.scope),
+            closed: self.publication.has_begun(),
             now: turn.now,
         }
     }

@@ -90,6 +90,8 @@ pub(super) struct Rules<'a> {
     pub(super) state: &'a State,
     pub(super) policy: &'a Policy,
     pub(super) managed: Finalizers,
+    /// The ledger may have the Job's counts already, so a pod that turns up now is late.
+    pub(super) closed: bool,
     pub(super) now: Timestamp,
 }
 
@@ -98,7 +100,7 @@ pub(super) struct Rules<'a> {
 struct Findings {
     /// It is named after an attempt, and that is not spent.
     unspent: bool,
-    /// It is named after an attempt, and that is spent.
+    /// It is named after an attempt that is spent, or it comes too late for any.
     spent: bool,
     valid: bool,
     tracked: bool,
@@ -134,7 +136,7 @@ impl Rules<'_> {
             deadline.is_some_and(|deadline| deadline <= member.deleted_at().unwrap_or(self.now));
         let findings = Findings {
             unspent: unspent.is_some(),
-            spent: attempt.is_some() && unspent.is_none(),
+            spent: self.closed || (attempt.is_some() && unspent.is_none()),
             valid,
             tracked: member.held_by(self.managed).any(),
             index_ended,
@@ -187,13 +189,11 @@ impl Rules<'_> {
         // No kubelet will ever give a final phase to a pod that has no node.
         let abandoned = findings.timed_out && pod.node.is_none();
         let draining = !pod.has_ended() && self.job.spec.waits_for_termination() && !abandoned;
-        // The conditions that a policy reads come with the watch's word of our deletion.
-        let unread = self.job.spec.pod_failure_policy.is_some()
-            && !pod.has_ended()
-            && pod.deleted_at.is_none();
+        // Only the watch can say how a pod stood when we deleted it: it may have just succeeded.
+        let unread = !pod.has_ended() && pod.deleted_at.is_none();
         match (pod.phase, self.verdict()) {
             _ if findings.spent || (!countable && !findings.unspent) => Role::Spent,
-            (_, None) if draining && findings.valid && !on_record => Role::Draining,
+            (_, None) if draining && !on_record => Role::Draining,
             _ if !countable || !findings.valid => Role::Ended(Ending::Uncounted),
             (Phase::Succeeded, _) if findings.index_ended => Role::Spent,
             (Phase::Succeeded, _) => Role::Ended(Ending::Succeeded),

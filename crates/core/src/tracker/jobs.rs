@@ -13,15 +13,21 @@ impl Tracker {
     /// Takes the next change from the watch of all Jobs.
     pub fn on_job(&mut self, change: Change<Job>, now: Timestamp) {
         self.queue.now = now;
+        self.births.watch_began();
         match change {
             Change::ListBegan => {
                 self.families.values_mut().for_each(|family| family.listed = false);
             }
-            Change::Listed(job) => self.store_job(job, false, now),
+            Change::Listed(job) => {
+                let key = Key::of(&job.id);
+                self.store_job(job, false, now);
+                self.families.entry(key).and_modify(|family| family.listed = true);
+            }
             Change::ListEnded(version) => self.end_job_list(version, now),
             Change::Applied(job) => {
                 self.jobs_seen = self.jobs_seen.max(Some(job.version));
-                self.store_job(job, true, now);
+                let newborn = self.births.vouches_for(job.version);
+                self.store_job(job, newborn, now);
             }
             Change::Deleted(job) => {
                 let key = Key::of(&job.id);
@@ -44,13 +50,12 @@ impl Tracker {
         }
     }
 
-    fn store_job(&mut self, job: Job, watched: bool, now: Timestamp) {
+    fn store_job(&mut self, job: Job, newborn: bool, now: Timestamp) {
         let key = Key::of(&job.id);
         let family = self
             .families
             .entry(key.clone())
             .or_insert_with(|| Box::new(Family::new(job.id.clone(), now)));
-        family.listed = true;
         let (is_new, before) = (family.version.is_none(), family.standing);
         if let Some(controller) = job.spec.managed_by.clone()
             && is_new
@@ -58,7 +63,7 @@ impl Tracker {
         {
             self.notices.push(Notice::Count(Count::ExternalJob { controller }));
         }
-        let watched_birth = watched && key.is_owned(&self.assignment);
+        let watched_birth = newborn && key.is_owned(&self.assignment);
         let standing = self.with_family(&key, now, |family, turn| {
             family.observe(job, watched_birth, turn);
             family.standing

@@ -1,5 +1,6 @@
 //! The tracker: every cached Job and pod, and whose turn it is.
 
+mod births;
 mod jobs;
 mod namespaces;
 mod pods;
@@ -7,6 +8,7 @@ mod queue;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use births::Births;
 use jiff::Timestamp;
 use jobwright_events::{JobRef, RetryDue, RetryId, RetryScheduled};
 use jobwright_model::{Assignment, Scope, Uid, Version, policy::Policy};
@@ -17,7 +19,7 @@ use smol_str::SmolStr;
 use crate::{
     Count, Notice, Reply, Request, RequestId,
     family::{Family, Learned, Standing},
-    turn::{Purpose, Turn},
+    turn::{Purpose, Step, Turn},
 };
 
 /// Up to this many Jobs that change hands get a list of their pods each; more share one of all.
@@ -84,6 +86,8 @@ struct Flight {
     began: Timestamp,
     /// Whether the Job is Indexed, if it was running.
     indexed: Option<bool>,
+    /// The version that a status write is for.
+    base: Option<Version>,
 }
 
 /// The Job controller, without I/O.
@@ -97,6 +101,8 @@ pub struct Tracker {
     running: BTreeSet<Key>,
     /// Each cached pod's family.
     homes: BTreeMap<Uid, Key>,
+    /// The last cached version of each pod that was dropped before the watch came that far.
+    dropped_early: BTreeMap<Uid, Version>,
     namespaces: Namespaces,
     /// How far each watch has come, once its first list has ended. What a reply shows at or below
     /// that, and the cache lacks, has been deleted: so no late reply revives anything.
@@ -105,6 +111,7 @@ pub struct Tracker {
     /// When the list of all pods that is under way was asked for.
     relisting: Option<RequestId>,
     assignment: Assignment,
+    births: Births,
     bus_up: bool,
     queue: Queue,
     timers: BTreeSet<(Timestamp, Key)>,
@@ -121,11 +128,13 @@ impl Tracker {
             families: BTreeMap::new(),
             running: BTreeSet::new(),
             homes: BTreeMap::new(),
+            dropped_early: BTreeMap::new(),
             namespaces: Namespaces::default(),
             jobs_seen: None,
             pods_seen: None,
             relisting: None,
             assignment: Assignment::default(),
+            births: Births::Unwatched,
             bus_up: false,
             queue: Queue::default(),
             timers: BTreeSet::new(),
@@ -175,9 +184,11 @@ impl Tracker {
             self.queue.push(&key);
             self.queue.request_began(&key.namespace);
             let id = self.tick();
-            self.flights
-                .insert(id, Flight { key, purpose: step.purpose, queued_at, began: now, indexed });
-            return Some((id, step.request));
+            let Step { request, purpose } = step;
+            let base =
+                if let Request::WriteStatus(write) = &request { Some(write.version) } else { None };
+            self.flights.insert(id, Flight { key, purpose, queued_at, began: now, indexed, base });
+            return Some((id, request));
         }
     }
 
@@ -194,10 +205,16 @@ impl Tracker {
     /// Takes the answer to a request.
     pub fn on_reply(&mut self, id: RequestId, reply: Reply, now: Timestamp) {
         self.queue.now = now;
-        let Some(Flight { key, purpose, queued_at, began, indexed }) = self.flights.remove(&id)
+        let Some(Flight { key, purpose, queued_at, began, indexed, base }) =
+            self.flights.remove(&id)
         else {
             return;
         };
+        if let (Reply::Written(receipt), Some(base)) = (&reply, base)
+            && base < receipt.version
+        {
+            self.births.written(id, receipt.version);
+        }
         self.queue.request_ended(&key.namespace);
         self.queue.push(&key);
         if let Some(indexed) = indexed.filter(|_| !matches!(purpose, Purpose::Record)) {
@@ -217,12 +234,16 @@ impl Tracker {
             None | Some(Learned::Nothing) => {}
             Some(Learned::Job(job)) => self.learn_job(*job, now),
             Some(Learned::Pod(pod)) => self.learn_pod(*pod, now),
-            Some(Learned::Pods(pods, version)) => self.learn_pods(&key, pods, version, now),
+            Some(Learned::Pods(pods, version, selector)) => {
+                self.learn_pods(&key, pods, (version, selector), now);
+            }
         }
     }
 
     /// Takes a new division of the work among replicas. Pass it also when a lapsed Lease is back
     /// and the division is the same: others will have run our Jobs meanwhile.
+    ///
+    /// Pass the first before the watch of Jobs starts, or the first new Job costs one more write.
     pub fn on_assignment(&mut self, assignment: Assignment) {
         let mut unlisted = 0;
         for (key, family) in &mut self.families {
@@ -236,6 +257,7 @@ impl Tracker {
             }
         }
         self.assignment = assignment;
+        self.births.divided(self.next_id);
         if self.is_synced() && unlisted > SEPARATE_LISTS + self.homes.len() / PODS_PER_SEPARATE_LIST
         {
             self.relist_pods();

@@ -11,6 +11,7 @@ use super::{Key, Tracker, end_list};
 use crate::{
     Count, Notice, Pod,
     family::{Family, Member, Standing},
+    job::Selector,
     pod::{Finalizers, Owner},
     run::Run,
 };
@@ -23,28 +24,38 @@ impl Tracker {
             Change::ListBegan => {
                 self.families.values_mut().for_each(|family| family.pods.begin_list());
             }
-            Change::Listed(pod) => self.watch_pod(pod, now),
+            Change::Listed(pod) => {
+                let uid = pod.uid.clone();
+                self.watch_pod(pod, now);
+                if let Some(family) =
+                    self.homes.get(&uid).and_then(|home| self.families.get_mut(home))
+                {
+                    family.pods.note_listed(&uid);
+                }
+            }
             Change::ListEnded(version) => self.end_pod_list(version),
             Change::Applied(pod) => {
-                self.pods_seen = self.pods_seen.max(Some(pod.version));
+                self.advance_to(&pod);
                 self.watch_pod(pod, now);
             }
             Change::Deleted(pod) => {
-                self.pods_seen = self.pods_seen.max(Some(pod.version));
+                self.advance_to(&pod);
                 self.remove_pod(&pod.uid);
             }
         }
     }
 
-    fn watch_pod(&mut self, pod: Pod, now: Timestamp) {
-        if let Some(family) = self.homes.get(&pod.uid).and_then(|home| self.families.get_mut(home))
-        {
-            family.pods.note_listed(&pod.uid);
+    fn advance_to(&mut self, pod: &Pod) {
+        self.pods_seen = self.pods_seen.max(Some(pod.version));
+        if self.dropped_early.get(&pod.uid).is_some_and(|last| *last <= pod.version) {
+            self.dropped_early.remove(&pod.uid);
         }
+    }
+
+    fn watch_pod(&mut self, pod: Pod, now: Timestamp) {
         // A later list of the Job's pods would have had this one, so it has been deleted since.
         let outranked = self.families.get(&home_of(&pod)).is_some_and(|family| {
-            pod.version <= family.listed_at
-                && is_selected(&pod, family)
+            family.list_outranks(&pod)
                 && family
                     .pods
                     .cached(&pod.uid)
@@ -59,8 +70,9 @@ impl Tracker {
 
     /// Takes a pod from a reply.
     pub(super) fn learn_pod(&mut self, pod: Pod, now: Timestamp) {
+        let family = self.families.get(&home_of(&pod));
         let horizon =
-            self.pods_seen.max(self.families.get(&home_of(&pod)).map(|family| family.listed_at));
+            self.pods_seen.max(family.and_then(|family| Some(family.last_list.as_ref()?.0)));
         let is_news = match self.cached_pod(&pod.uid) {
             Some(cached) => cached.version < pod.version,
             None => Some(pod.version) > horizon,
@@ -75,7 +87,7 @@ impl Tracker {
         &mut self,
         key: &Key,
         pods: Vec<Pod>,
-        version: Version,
+        list: (Version, Selector),
         now: Timestamp,
     ) {
         let mut listed = BTreeSet::new();
@@ -84,10 +96,15 @@ impl Tracker {
             self.learn_pod(pod, now);
         }
         let Some(family) = self.families.get_mut(key) else { return };
-        family.listed_at = family.listed_at.max(version);
-        let missing = family.pods.iter().map(|member| &member.pod).filter(|pod| {
-            pod.version <= version && !listed.contains(&pod.uid) && is_selected(pod, family)
-        });
+        if family.last_list.as_ref().is_some_and(|(version, _)| *version > list.0) {
+            return;
+        }
+        (family.last_list, family.lingers_from) = (Some(list), now);
+        let missing = family
+            .pods
+            .iter()
+            .map(|member| &member.pod)
+            .filter(|pod| !listed.contains(&pod.uid) && family.list_outranks(pod));
         for uid in missing.map(|pod| pod.uid.clone()).collect::<Vec<_>>() {
             self.remove_pod(&uid);
         }
@@ -98,7 +115,8 @@ impl Tracker {
     }
 
     fn store_pod(&mut self, mut pod: Pod, now: Timestamp) {
-        if self.cached_pod(&pod.uid).is_some_and(|cached| cached.version > pod.version) {
+        let cached = self.cached_pod(&pod.uid).map(|cached| &cached.version);
+        if cached.max(self.dropped_early.get(&pod.uid)) > Some(&pod.version) {
             return;
         }
         let key = home_of(&pod);
@@ -143,8 +161,13 @@ impl Tracker {
     fn remove_pod(&mut self, uid: &Uid) {
         let Some(key) = self.homes.remove(uid) else { return };
         let removed = self.families.get_mut(&key).and_then(|family| family.pods.remove(uid));
-        if removed.is_some_and(|member| self.is_ended_with_finalizer(&member.pod)) {
-            self.count_ended_with_finalizer(&key, false);
+        if let Some(member) = removed {
+            if Some(member.pod.version) > self.pods_seen {
+                self.dropped_early.insert(uid.clone(), member.pod.version);
+            }
+            if self.is_ended_with_finalizer(&member.pod) {
+                self.count_ended_with_finalizer(&key, false);
+            }
         }
         if key.uid.is_empty() {
             self.tell_running(&key.namespace, |run| run.forget_stray(uid));
@@ -177,6 +200,7 @@ impl Tracker {
                 self.queue.push(&key);
             }
         }
+        self.dropped_early.retain(|_, last| *last > version);
         end_list(&mut self.pods_seen, version, &mut self.notices);
     }
 
@@ -231,10 +255,4 @@ fn home_of(pod: &Pod) -> Key {
         Owner::Job { uid, .. } => Key { namespace: pod.namespace.clone(), uid: uid.clone() },
         Owner::Nobody | Owner::Other => Key::strays(&pod.namespace),
     }
-}
-
-fn is_selected(pod: &Pod, family: &Family) -> bool {
-    family.run.as_ref().is_some_and(|run| {
-        pod.labels.as_ref().is_none_or(|labels| run.job().spec.selector.matches(labels))
-    })
 }

@@ -83,7 +83,7 @@ fn the_deadline_is_judged_by_when_the_work_ended() {
         script.answer_all();
         script.now += Duration::from_secs(ended_after);
         script.end(0, 0);
-        script.now += Duration::from_secs(60);
+        script.now += Duration::from_mins(1);
         script.restart();
         script.answer_all();
         assert_eq!(script.finished().unwrap(), reason);

@@ -7,4 +7,5 @@ mod cache;
 mod counting;
 mod creating;
 mod finishing;
+mod lagging;
 mod script;
