@@ -1,0 +1,103 @@
+//! Random Jobs of every kind, decoded as the tracker would decode them.
+
+use jobwright_core::Job;
+use jobwright_model::{CONTROLLER, Scope, Uid};
+use serde_json::{Value, json};
+
+use super::{DISRUPTED, FAIL_INDEX_CODE, FAIL_JOB_CODE, IGNORED_CODE};
+use crate::{
+    dice::Dice,
+    scenario::{NAMESPACES, Scenario, annotations},
+    time::{Millis, stored},
+};
+
+/// The one label that pods have and Jobs select.
+pub(crate) const LABEL: &str = "job";
+
+/// A Job, and the value of its pods' [`LABEL`].
+pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice) -> (Job, Uid) {
+    // Few names, so that they are reused.
+    let name = dice.pick(&["a", "b", "c"]);
+    // A manual selector takes in what an earlier Job of the name has left.
+    let label = if dice.chance(15) { name } else { uid.as_str() };
+    let policies = [
+        (15, ("pending-timeout", "2s")),
+        (15, ("prune-succeeded-pods", "true")),
+        (15, ("backoff-skip-ignored", "true")),
+        (15, ("backoff-jitter", "0.5")),
+        (15, ("backoff-base", "2s")),
+    ];
+    let policies: Vec<_> = policies
+        .into_iter()
+        .filter_map(|(percent, pair)| dice.chance(percent).then_some(pair))
+        .collect();
+    let mut spec = draw_work(dice);
+    spec["selector"] = json!({ "matchLabels": { LABEL: label } });
+    spec["template"]["metadata"] = json!({ "labels": { LABEL: label } });
+    spec["managedBy"] = match dice.number(0..=19) {
+        0 => json!("example.com/other"),
+        1 => Value::Null,
+        2..=10 if scenario.scope == Scope::All => Value::Null,
+        _ => json!(CONTROLLER),
+    };
+    let manifest = json!({
+        "metadata": {
+            "namespace": NAMESPACES[usize::from(dice.chance(25))],
+            "name": name,
+            "uid": uid,
+            "resourceVersion": "0",
+            "generation": 1,
+            "creationTimestamp": stored(now),
+            "annotations": annotations(&policies),
+        },
+        "spec": spec,
+    });
+    let job = serde_json::from_str(&manifest.to_string()).expect("the manifest is well formed");
+    (job, label.into())
+}
+
+fn draw_work(dice: &mut Dice) -> Value {
+    let completions = if dice.chance(3) { 0 } else { dice.number(1..=6) };
+    let mut spec = json!({
+        "parallelism": if dice.chance(3) { 0 } else { dice.number(1..=4) },
+        "completions": completions,
+        "backoffLimit": dice.pick(&[0, 1, 3, 6, 6]),
+        "suspend": dice.chance(8),
+        "activeDeadlineSeconds": dice.chance(15).then(|| dice.number(1..=20)),
+        "ttlSecondsAfterFinished": dice.chance(45).then(|| dice.pick(&[0, 0, 2, 15])),
+    });
+    let kind = dice.number(0..=9);
+    let (indexed, per_index) = (kind >= 5, kind >= 7);
+    if kind == 0 {
+        spec["completions"] = Value::Null;
+    }
+    if indexed {
+        spec["completionMode"] = json!("Indexed");
+        if dice.chance(30) {
+            spec["parallelism"] = json!(completions);
+        }
+        if completions > 1 && dice.chance(25) {
+            let rules = [json!({ "succeededCount": 2 }), json!({ "succeededIndexes": "1" })];
+            spec["successPolicy"] = json!({ "rules": [rules[dice.pick(&[0, 1])]] });
+        }
+    }
+    if per_index {
+        spec["backoffLimitPerIndex"] = json!(dice.number(0..=2));
+        spec["backoffLimit"] = json!(dice.pick(&[4, i32::MAX, i32::MAX]));
+        spec["maxFailedIndexes"] = json!(dice.chance(30).then(|| dice.number(0..=1)));
+    }
+    let restart_policy = if !per_index && dice.chance(12) { "OnFailure" } else { "Never" };
+    spec["template"] = json!({ "spec": { "restartPolicy": restart_policy } });
+    if restart_policy == "Never" && dice.chance(35) {
+        let on = |action, code| json!({ "action": action, "onExitCodes": { "operator": "In", "values": [code] } });
+        spec["podFailurePolicy"] = json!({ "rules": [
+            { "action": "Ignore", "onPodConditions": [{ "type": DISRUPTED }] },
+            on("Ignore", IGNORED_CODE),
+            on("FailJob", FAIL_JOB_CODE),
+            on(if per_index { "FailIndex" } else { "Count" }, FAIL_INDEX_CODE),
+        ] });
+    } else if dice.chance(25) {
+        spec["podReplacementPolicy"] = json!("Failed");
+    }
+    spec
+}

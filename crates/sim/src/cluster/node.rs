@@ -1,0 +1,131 @@
+//! What happens to pods: scheduling, running, ending and graceful termination.
+
+use jobwright_core::{
+    Pod,
+    pod::{Exit, Phase},
+};
+
+use super::{PodId, owner_of};
+use crate::{
+    time::{SECOND, stored},
+    world::{Event, World},
+};
+
+/// The exit codes and the condition that the Jobs' failure policies name.
+pub(crate) const IGNORED_CODE: i32 = 42;
+pub(crate) const FAIL_JOB_CODE: i32 = 43;
+pub(crate) const FAIL_INDEX_CODE: i32 = 44;
+pub(crate) const DISRUPTED: &str = "DisruptionTarget";
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum PodStep {
+    Ungate,
+    Schedule,
+    Start,
+    Exit,
+    /// The containers of a deleted pod stop.
+    Stop,
+    /// The kubelet confirms that, which ends the grace period.
+    Confirm,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Duties {
+    saw_deletion: bool,
+    /// The pod was deleted while it ran, and its grace period is not over.
+    pub(super) stopping: bool,
+}
+
+impl World {
+    pub(super) fn node_sees(&mut self, id: PodId, pod: &Pod) {
+        if id == self.api.kubelet.len() {
+            self.api.kubelet.push(Duties::default());
+            if pod.gates.closed {
+                self.within(5 * SECOND, Event::Node(id, PodStep::Ungate));
+            } else {
+                self.dawdle(id, PodStep::Schedule);
+            }
+        }
+        if pod.deleted_at.is_some()
+            && !std::mem::replace(&mut self.api.kubelet[id].saw_deletion, true)
+            && !pod.has_ended()
+        {
+            self.api.kubelet[id].stopping = true;
+            let delay = self.dice.delay(10 * SECOND);
+            self.after(delay, Event::Node(id, PodStep::Stop));
+        }
+    }
+
+    /// Now and then a pod stays Pending for longer than any `pending-timeout`.
+    fn dawdle(&mut self, id: PodId, step: PodStep) {
+        let longest = if self.mishap(8) { 10 * SECOND } else { 50 };
+        self.within(longest, Event::Node(id, step));
+    }
+
+    pub(crate) fn node_acts(&mut self, id: PodId, step: PodStep) {
+        let Some(pod) = self.api.pods.get(id).cloned() else { return };
+        let now = self.now;
+        match step {
+            PodStep::Confirm => {
+                self.api.kubelet[id].stopping = false;
+                self.api.edit_pod(id, |_| {});
+            }
+            PodStep::Stop => {
+                let started = pod.phase == Phase::Running;
+                let code = if started { self.dice.pick(&[0, 143, 143, IGNORED_CODE]) } else { 137 };
+                self.end_pod(id, code);
+                self.within(100, Event::Node(id, PodStep::Confirm));
+            }
+            _ if pod.deleted_at.is_some() || pod.has_ended() => {}
+            PodStep::Ungate => {
+                self.oracle.pods[id].free_since = now;
+                self.api.edit_pod(id, |pod| (pod.gates.closed, pod.gates.edited) = (false, true));
+                self.dawdle(id, PodStep::Schedule);
+            }
+            PodStep::Schedule => {
+                self.api.edit_pod(id, |pod| pod.node = Some("node".into()));
+                self.dawdle(id, PodStep::Start);
+            }
+            PodStep::Start => {
+                self.oracle.pods[id].started_at = Some(now);
+                self.api.edit_pod(id, |pod| {
+                    (pod.phase, pod.ready_since) = (Phase::Running, Some(stored(now)));
+                });
+                self.within(self.scenario.pod_life, Event::Node(id, PodStep::Exit));
+            }
+            PodStep::Exit => self.exit(id, &pod),
+        }
+    }
+
+    fn exit(&mut self, id: PodId, pod: &Pod) {
+        let failing = self.scenario.percent.pods_failing / if self.is_stormy() { 1 } else { 3 };
+        let fails = self.dice.chance(failing);
+        let template = owner_of(pod).and_then(|job| self.api.jobs.last(job).spec.template.as_ref());
+        if fails && template.is_some_and(|template| template.restarts_on_failure) {
+            self.api.edit_pod(id, |pod| pod.restarts.total += 1);
+            return self.within(self.scenario.pod_life, Event::Node(id, PodStep::Exit));
+        }
+        let codes = [1, 1, 1, 1, 1, IGNORED_CODE, IGNORED_CODE, FAIL_JOB_CODE, FAIL_INDEX_CODE];
+        let code = if fails { self.dice.pick(&codes) } else { 0 };
+        self.end_pod(id, code);
+        if self.dice.chance(self.scenario.percent.pods_deleted_as_they_end) {
+            self.oracle.tally.note("pod", "deleted as it ended");
+            self.api.delete_pod(id, self.now);
+        }
+    }
+
+    fn end_pod(&mut self, id: PodId, code: i32) {
+        let now = self.now;
+        self.oracle.pods[id].ended_at = Some(now);
+        self.api.edit_pod(id, |pod| {
+            (pod.finished_at, pod.ready_since) = (stored(now), None);
+            if code == 0 {
+                (pod.phase, pod.trouble) = (Phase::Succeeded, None);
+            } else {
+                let exit = Exit { container: "main".into(), code, reason: None, message: None };
+                pod.phase = Phase::Failed;
+                pod.trouble.get_or_insert_default().exits.push(exit);
+            }
+        });
+    }
+}

@@ -1,0 +1,64 @@
+//! What must hold once all is quiet.
+
+use jobwright_core::{Gauges, pod::Phase};
+
+use super::{Booking, Oracle, views::Seen};
+use crate::{
+    cluster::{Api, JobId, owner_of},
+    report::{Check, ensure},
+    services::Logic,
+    world::World,
+};
+
+impl World {
+    pub(crate) fn check_the_end(&mut self) -> Check {
+        for job in 0..self.api.jobs.count() {
+            self.oracle.check_job_at_rest(job, &self.api)?;
+        }
+        for (id, pod) in self.api.pods.iter() {
+            let uid = &pod.uid;
+            ensure!(NoFinalizerLeft, !pod.finalizers.any(), "{uid} keeps its finalizer");
+            let prunes = owner_of(pod)
+                .is_some_and(|job| self.oracle.jobs[job].policy.prune_succeeded_pods == Some(true));
+            let counted =
+                pod.phase == Phase::Succeeded && self.oracle.pods[id].booking == Booking::Counted;
+            ensure!(Converges, !(prunes && counted), "{uid} was not pruned");
+        }
+        let (jobs, pods) = (self.api.jobs.iter().count(), self.api.pods.iter().count());
+        for process in &self.processes {
+            if let Logic::Tracker(tracker) = &process.logic {
+                let gauges = tracker.gauges();
+                let at_rest = Gauges { jobs, pods: gauges.pods.min(pods), ..Gauges::default() };
+                ensure!(Converges, gauges == at_rest, "{process} still holds {gauges:?}");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Oracle {
+    fn check_job_at_rest(&mut self, id: JobId, api: &Api) -> Check {
+        let facts = &self.jobs[id];
+        let uid = &facts.uid;
+        if let Some(job) = api.jobs.get(id) {
+            ensure!(NoFinalizerLeft, job.finalizers.is_empty(), "{uid} keeps {:?}", job.finalizers);
+            ensure!(Converges, job.status.finished().is_some() == facts.ours, "{uid} is stuck");
+            ensure!(Converges, facts.expiry(job).is_none(), "{uid} outlives its TTL");
+        }
+        let last = facts.writes.last().map(|write| &write.status);
+        let Some(status) = last.filter(|status| status.finished().is_some()) else { return Ok(()) };
+        let Some((record, origin)) = &facts.record else {
+            ensure!(RecordedOnce, facts.finished_unheld, "{uid} was never recorded");
+            self.tally.note("limit", "record lost of a Job that finished while being deleted");
+            return Ok(());
+        };
+        if (record.succeeded, record.failed) != (status.succeeded, status.failed) {
+            let latecomer = self
+                .pods_of(id)
+                .any(|pod| self.pods[pod].adopted || !self.had_seen(*origin, pod, Seen::AtAll));
+            ensure!(RecordedOnce, latecomer, "{uid} has other counts than its record");
+            self.tally.note("limit", "record lacks a pod that appeared after the verdict");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! A process's counters never exceed what its accepted writes did, and never miss a write that it
+//! has heard was accepted.
+
+use jobwright_core::{Count, Job, RequestId};
+use jobwright_events::Outcome;
+use jobwright_model::Version;
+
+use super::{Oracle, Origin};
+use crate::{
+    cluster::{JobId, number_of},
+    report::{Check, ensure},
+    services::Pid,
+};
+
+const NAMES: [&str; 6] = [
+    "succeeded pods",
+    "failed pods",
+    "succeeded indexes",
+    "failed indexes",
+    "succeeded Jobs",
+    "failed Jobs",
+];
+
+/// A number for each of [`NAMES`].
+type Counts = [u32; 6];
+
+#[derive(Debug, Default)]
+pub(super) struct Meters {
+    accepted: Counts,
+    heard_of: Counts,
+    reported: Counts,
+}
+
+pub(super) struct Unheard {
+    job: JobId,
+    version: Version,
+    counts: Counts,
+}
+
+fn add(total: &mut Counts, more: Counts) {
+    total.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+}
+
+impl Oracle {
+    pub(super) fn credit(&mut self, old: &Job, new: &Job, version: Version, origin: Origin) {
+        let (job, indexed) = (number_of(&old.id.uid), old.spec.is_indexed());
+        let (old, new) = (&old.status, &new.status);
+        let fresh = |indexes: &jobwright_model::IndexSet| {
+            indexes.iter().map(|index| u32::from(!old.has_ended(index))).sum()
+        };
+        let completed = fresh(&new.completed_indexes);
+        let finished =
+            new.finished().filter(|_| old.finished().is_none()).map(|(outcome, _)| outcome);
+        let counts = [
+            if indexed { completed } else { new.succeeded - old.succeeded },
+            new.failed - old.failed,
+            completed,
+            new.failed_indexes.as_ref().map_or(0, fresh),
+            (finished == Some(Outcome::Succeeded)).into(),
+            (finished == Some(Outcome::Failed)).into(),
+        ];
+        let view = &mut self.views[origin.pid];
+        add(&mut view.meters.accepted, counts);
+        view.unheard.extend(origin.request.map(|id| (id, Unheard { job, version, counts })));
+    }
+
+    pub(super) fn write_acknowledged(&mut self, pid: Pid, request: RequestId) {
+        let view = &mut self.views[pid];
+        if let Some(write) = view.unheard.remove(&request) {
+            add(&mut view.meters.heard_of, write.counts);
+        }
+    }
+
+    /// The watch may show a write whose reply is lost.
+    pub(super) fn job_shown(&mut self, pid: Pid, job: &Job) {
+        let (id, view) = (number_of(&job.id.uid), &self.views[pid]);
+        let shown = view.unheard.iter().find(|(_, write)| {
+            write.job == id && write.version == job.version && view.jobs[id].version <= job.version
+        });
+        if let Some((request, _)) = shown {
+            self.write_acknowledged(pid, *request);
+        }
+    }
+
+    pub(crate) fn counted(&mut self, pid: Pid, count: &Count) {
+        let (place, outcome, amount) = match *count {
+            Count::PodsFinished { outcome, pods, .. } => (0, outcome, pods),
+            Count::IndexesFinished { outcome, indexes, .. } => (2, outcome, indexes),
+            Count::JobFinished { outcome, .. } => (4, outcome, 1),
+            _ => return,
+        };
+        self.views[pid].meters.reported[place + usize::from(outcome == Outcome::Failed)] += amount;
+    }
+
+    pub(crate) fn check_metrics(&self, pid: Pid) -> Check {
+        let Meters { accepted, heard_of, reported } = &self.views[pid].meters;
+        if reported == heard_of {
+            return Ok(());
+        }
+        for (place, name) in NAMES.iter().enumerate() {
+            let (least, most, reported) = (heard_of[place], accepted[place], reported[place]);
+            ensure!(
+                TrueMetrics,
+                (least..=most).contains(&reported),
+                "process {pid} reports {reported} {name}; its accepted writes have {most}, and it has heard of {least}"
+            );
+        }
+        Ok(())
+    }
+}

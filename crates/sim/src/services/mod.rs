@@ -1,0 +1,186 @@
+//! Stand-ins for the services' shells: all that lies between their logic and the world.
+
+mod bus;
+mod cleaner;
+mod lifecycle;
+mod network;
+mod serve;
+mod tracker;
+mod watch;
+
+use std::fmt;
+
+use backoff_scheduler::Scheduler;
+pub(crate) use bus::{Bus, Message};
+use jiff::Timestamp;
+use jobwright_core::{Reply, Tracker};
+use jobwright_model::Assignment;
+pub(crate) use network::{Ask, Call, Purpose};
+use ttl_cleaner::Cleaner;
+pub(crate) use watch::Resource;
+use watch::Watch;
+
+use crate::{
+    report::Check,
+    time::{Millis, millis, stamp},
+    trace::{self, log},
+    world::{Event, World},
+};
+
+/// Processes are numbered in the order of their start.
+pub(crate) type Pid = usize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Service {
+    Tracker,
+    Scheduler,
+    Cleaner,
+}
+
+/// What a Lease is named after. A restart keeps it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Replica {
+    pub(crate) service: Service,
+    pub(crate) number: u32,
+}
+
+pub(crate) enum Logic {
+    Tracker(Box<Tracker>),
+    Scheduler(Box<Scheduler>),
+    Cleaner(Box<Cleaner>),
+    Dead,
+}
+
+pub(crate) struct Process {
+    pid: Pid,
+    pub(crate) replica: Replica,
+    pub(crate) logic: Logic,
+    pub(crate) skew: Millis,
+    frozen_since: Option<Millis>,
+    /// What arrived while it was frozen.
+    backlog: Vec<Input>,
+    holds_lease: bool,
+    assignment: Assignment,
+    watches: [Watch; 2],
+    next_turn: Option<Millis>,
+    in_flight: usize,
+}
+
+/// What reaches a process other than through a watch.
+pub(crate) enum Input {
+    Reply(Purpose, Reply),
+    Message(Message),
+    Namespaces,
+    /// The connection to NATS has come or gone.
+    Link,
+    /// Its Lease has been taken or renewed after a lapse.
+    LeaseHeld,
+    /// It sees the live Leases.
+    Roster,
+    /// It sees none but its own.
+    Alone,
+}
+
+impl Process {
+    pub(crate) fn is_alive(&self) -> bool {
+        !matches!(self.logic, Logic::Dead)
+    }
+
+    fn is_running(&self) -> bool {
+        self.is_alive() && self.frozen_since.is_none()
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}{}.{}", self.replica.service, self.replica.number, self.pid)
+    }
+}
+
+impl World {
+    pub(crate) fn live(&self) -> impl Iterator<Item = Pid> {
+        self.processes.iter().filter(|process| process.is_alive()).map(|process| process.pid)
+    }
+
+    pub(crate) fn replicas(&self, service: Service) -> impl Iterator<Item = Pid> {
+        self.live().filter(move |pid| self.processes[*pid].replica.service == service)
+    }
+
+    /// The time as a process believes it.
+    fn clock(&self, pid: Pid) -> Timestamp {
+        stamp(self.now + self.processes[pid].skew)
+    }
+
+    pub(crate) fn send(&mut self, pid: Pid, delay: Millis, input: Input) {
+        self.after(delay, Event::Arrive(pid, Box::new(input)));
+    }
+
+    /// Gives a process a turn after this delay, unless it has one before.
+    pub(crate) fn wake(&mut self, pid: Pid, delay: Millis) {
+        let (process, time) = (&mut self.processes[pid], self.now + delay);
+        if process.next_turn.is_none_or(|next| time < next) {
+            process.next_turn = Some(time);
+            self.after(delay, Event::Turn(pid));
+        }
+    }
+
+    /// Sometimes more arrives before a process gets to decide.
+    fn wake_soon(&mut self, pid: Pid) {
+        let delay = self.dice.pick(&[0, 0, 1, 5]);
+        self.wake(pid, delay);
+    }
+
+    pub(crate) fn arrive(&mut self, pid: Pid, input: Input) -> Check {
+        let process = &mut self.processes[pid];
+        if !process.is_running() {
+            process.backlog.extend(process.is_alive().then_some(input));
+            return Ok(());
+        }
+        self.wake_soon(pid);
+        match input {
+            Input::Reply(purpose, reply) => {
+                log!(self, self.processes[pid], "<- {purpose}: {}", trace::reply(&reply));
+                self.processes[pid].in_flight -= 1;
+                match purpose {
+                    Purpose::Tracker(id) => return self.tracker_hears(pid, id, reply),
+                    Purpose::Expiry(deletion) => self.cleaner_hears(pid, Some(&deletion), &reply),
+                    Purpose::Prompt => self.cleaner_hears(pid, None, &reply),
+                }
+            }
+            Input::Message(message) => self.hear(pid, &message),
+            Input::Namespaces => self.list_namespaces(pid),
+            Input::Link => {
+                let (up, now) = (!self.bus.down, self.clock(pid));
+                if let Logic::Tracker(tracker) = &mut self.processes[pid].logic {
+                    tracker.on_bus(up, now);
+                }
+            }
+            Input::LeaseHeld => self.take_lease(pid),
+            Input::Roster => self.read_roster(pid, false),
+            Input::Alone => self.read_roster(pid, true),
+        }
+        self.pass_on_notices(pid)
+    }
+
+    pub(crate) fn turn(&mut self, pid: Pid) -> Check {
+        let (now, process) = (self.now, &mut self.processes[pid]);
+        if process.next_turn.take_if(|time| *time == now).is_none() || !process.is_running() {
+            return Ok(());
+        }
+        let wake = match process.replica.service {
+            Service::Tracker => self.tracker_turn(pid)?,
+            Service::Scheduler => self.scheduler_turn(pid),
+            Service::Cleaner => self.cleaner_turn(pid)?,
+        };
+        if let Some(wake) = wake {
+            self.wake(pid, (millis(wake) - millis(self.clock(pid))).max(1));
+        }
+        Ok(())
+    }
+
+    /// If not, the reply or the Lease that changes this brings another turn.
+    fn may_send(&self, pid: Pid) -> bool {
+        let process = &self.processes[pid];
+        process.holds_lease && process.in_flight < self.scenario.window
+    }
+}

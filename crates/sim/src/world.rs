@@ -1,0 +1,175 @@
+//! Everything that exists in a run, and the loop that moves it on.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Options, Report, Violation,
+    cluster::{Api, JobId, PodId, PodStep},
+    dice::Dice,
+    oracle::Oracle,
+    report::{Check, ensure},
+    scenario::Scenario,
+    services::{Bus, Call, Input, Pid, Process, Replica, Resource, Service},
+    time::{Millis, SECOND},
+    trace::log,
+};
+
+/// Far more than any run needs. One that gets this far is in a loop.
+const MAX_STEPS: u64 = 200_000;
+
+pub(crate) enum Event {
+    /// Something reaches a process.
+    Arrive(Pid, Box<Input>),
+    /// A process decides what to send.
+    Turn(Pid),
+    /// A watch moves on.
+    Pump(Pid, Resource),
+    /// A request reaches the API server or the ledger.
+    Land(Box<Call>),
+    Node(PodId, PodStep),
+    /// The garbage collector looks at a deleted Job.
+    Collect(JobId),
+    CreateJob,
+    UserActs,
+    Fault,
+    Start(Replica),
+    Thaw(Pid),
+    /// This process's Lease runs out, unless it has been renewed or taken over.
+    LeaseExpires(Pid),
+    BusReturns,
+    StormEnds,
+}
+
+pub(crate) struct World {
+    pub(crate) options: Options,
+    pub(crate) dice: Dice,
+    pub(crate) scenario: Scenario,
+    pub(crate) now: Millis,
+    /// By time, then in the order of scheduling.
+    agenda: BTreeMap<(Millis, u64), Event>,
+    scheduled: u64,
+    pub(crate) api: Api,
+    pub(crate) bus: Bus,
+    /// Every process that ever ran, dead ones included.
+    pub(crate) processes: Vec<Process>,
+    /// The live Leases, and who took each last.
+    pub(crate) leases: BTreeMap<Replica, Pid>,
+    pub(crate) oracle: Oracle,
+    pub(crate) trace: Vec<String>,
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, options: Options) -> Self {
+        let mut dice = Dice::new(seed);
+        let scenario = Scenario::draw(&mut dice);
+        Self {
+            options,
+            dice,
+            now: 0,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            api: Api::default(),
+            bus: Bus::default(),
+            processes: Vec::new(),
+            leases: BTreeMap::new(),
+            oracle: Oracle::new(&scenario),
+            trace: Vec::new(),
+            scenario,
+        }
+    }
+
+    pub(crate) fn run(&mut self) -> Check {
+        log!(self, "world", "{:?}", self.scenario);
+        self.begin();
+        self.run_until_quiet()?;
+        self.check_the_end()?;
+
+        log!(self, "world", "all is quiet; the ledger lets every record go, and all restarts");
+        let writes = self.oracle.writes_sent;
+        self.bus.ledger.clear();
+        for pid in self.live().collect::<Vec<_>>() {
+            self.kill(pid);
+            self.after(1, Event::Start(self.processes[pid].replica));
+        }
+        self.run_until_quiet()?;
+        ensure!(Converges, self.oracle.writes_sent == writes, "a restart caused new writes");
+        Ok(())
+    }
+
+    fn begin(&mut self) {
+        for (service, replicas) in [
+            (Service::Tracker, self.scenario.trackers),
+            (Service::Scheduler, self.dice.number(1..=2)),
+            (Service::Cleaner, self.dice.number(1..=2)),
+        ] {
+            for number in 0..replicas {
+                self.within(300, Event::Start(Replica { service, number }));
+            }
+        }
+        for _ in 0..self.dice.number(1..=3) {
+            self.within(self.scenario.storm_ends / 2, Event::CreateJob);
+        }
+        self.within(self.scenario.user_pause, Event::UserActs);
+        self.within(self.scenario.fault_pause, Event::Fault);
+        self.after(self.scenario.storm_ends, Event::StormEnds);
+    }
+
+    /// Nothing ticks by itself, so an empty agenda means that no service has a timer or a request.
+    fn run_until_quiet(&mut self) -> Check {
+        while let Some(((time, _), event)) = self.agenda.pop_first() {
+            self.now = time;
+            self.oracle.advance(time);
+            ensure!(Converges, self.oracle.step < MAX_STEPS, "still busy at {} s", time / SECOND);
+            self.handle(event)?;
+            self.spread_changes();
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) -> Check {
+        match event {
+            Event::Arrive(pid, input) => self.arrive(pid, *input)?,
+            Event::Turn(pid) => self.turn(pid)?,
+            Event::Pump(pid, resource) => self.pump(pid, resource)?,
+            Event::Land(call) => self.land(*call)?,
+            Event::Thaw(pid) => self.thaw(pid),
+            Event::Node(pod, step) => self.node_acts(pod, step),
+            Event::Collect(job) => self.collect(job),
+            Event::CreateJob => self.create_job(),
+            Event::UserActs => self.user_acts(),
+            Event::Fault => self.strike(),
+            Event::Start(replica) => self.start(replica),
+            Event::LeaseExpires(pid) => self.expire_lease(pid),
+            Event::BusReturns => self.set_bus(true),
+            Event::StormEnds => {
+                log!(self, "world", "the storm ends");
+                self.let_every_job_run();
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_stormy(&self) -> bool {
+        self.now < self.scenario.storm_ends
+    }
+
+    /// A chance that exists only during the storm.
+    pub(crate) fn mishap(&mut self, percent: u32) -> bool {
+        self.is_stormy() && self.dice.chance(percent)
+    }
+
+    pub(crate) fn after(&mut self, delay: Millis, event: Event) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now + delay, self.scheduled), event);
+    }
+
+    pub(crate) fn within(&mut self, longest: Millis, event: Event) {
+        let delay = self.dice.millis(1..=longest);
+        self.after(delay, event);
+    }
+
+    pub(crate) fn into_report(mut self, seed: u64, violation: Option<Violation>) -> Report {
+        self.oracle.tally.add("run", "steps", self.oracle.step);
+        Report { seed, violation, tally: self.oracle.tally, trace: self.trace }
+    }
+}

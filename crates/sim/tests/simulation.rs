@@ -1,0 +1,57 @@
+//! The seeds that every change must pass.
+
+use jobwright_sim::{Options, Rule, Tally, run, run_all};
+
+/// Fails at the first seed that breaks a rule.
+fn pass(seeds: impl IntoIterator<Item = u64>) -> Tally {
+    let mut tally = Tally::default();
+    for seed in seeds {
+        let report = run(seed, Options::default());
+        if let Some(violation) = report.violation {
+            panic!("{violation}\nto see how: cargo sim --replay {seed}");
+        }
+        tally.absorb(&report.tally);
+    }
+    tally
+}
+
+#[test]
+fn the_invariants_hold_through_every_kind_of_fault() {
+    let tally = pass(0..600);
+    for (group, what) in [
+        ("fault", "crash straight after a write"),
+        ("fault", "watch stalls"),
+        ("fault", "watch expires"),
+        ("fault", "timeout, applied"),
+        ("fault", "timeout, not applied"),
+        ("fault", "message lost, late or repeated"),
+        ("fault", "clock steps"),
+        ("fault", "replicas overlap"),
+        ("fault", "thaw after the Lease lapsed"),
+        ("fault", "NATS loses its disk"),
+        ("job", "finished, held for the ledger"),
+        ("job", "deleted by its TTL"),
+        ("pod", "deleted as it ended"),
+        ("pod", "sent after a backoff"),
+        ("status", "write met a conflict"),
+    ] {
+        assert!(tally.get(group, what) >= 100, "too little of {what}:\n{tally}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly_and_tracing_changes_nothing() {
+    for seed in 0..10 {
+        let traced = Options { trace: true, ..Options::default() };
+        let report = run(seed, traced);
+        assert_eq!(report, run(seed, traced));
+        assert_eq!(report.tally, run(seed, Options::default()).tally);
+    }
+}
+
+#[test]
+fn status_writes_without_their_version_are_caught() {
+    let options = Options { unconditional_status_writes: true, ..Options::default() };
+    let mut violations = run_all(0..600, options).filter_map(|report| report.violation);
+    assert!(violations.any(|violation| violation.rule == Rule::CountedOnce));
+}
