@@ -12,7 +12,7 @@ mod watch;
 mod window;
 
 pub use api::{Api, Call, ConnectError, Resource};
-pub use lease::{Membership, SCOPE_ANNOTATION, SERVICE_LABEL};
+pub use lease::{DRY_RUN_ANNOTATION, Membership, SCOPE_ANNOTATION, SERVICE_LABEL, Stated};
 pub use recorder::Recorder;
 pub use settings::ClusterSettings;
 pub use watch::Watch;

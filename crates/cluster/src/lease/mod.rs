@@ -9,7 +9,7 @@ mod roster;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jobwright_model::{ApiError, Assignment};
+use jobwright_model::{ApiError, Assignment, policy::Policy};
 use opentelemetry::global;
 use own::OwnLease;
 use roster::Roster;
@@ -26,10 +26,21 @@ use crate::{Api, Call, ClusterSettings, Resource, Watch};
 pub const SERVICE_LABEL: &str = "jobwright.dev/service";
 /// The annotation in which a replica states its scope.
 pub const SCOPE_ANNOTATION: &str = "jobwright.dev/scope";
+/// The annotation that is `true` on the Lease of a replica that only reports.
+pub const DRY_RUN_ANNOTATION: &str = "jobwright.dev/dry-run";
 
 const RENEWALS_PER_DURATION: u32 = 5;
 const RETRY: Duration = Duration::from_millis(500);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The settings that a replica states on its Lease, where the kubectl plugin reads them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Stated {
+    /// The cluster's policies, as far as this service applies them.
+    pub defaults: Policy,
+    /// Whether it only reports what it would do.
+    pub dry_run: bool,
+}
 
 /// This replica's place among its peers.
 pub struct Membership {
@@ -41,8 +52,14 @@ pub struct Membership {
 
 impl Membership {
     /// Takes a Lease and follows the peers', however long the API server takes to appear.
-    pub fn join(api: &Api, service: &str, port: u16, settings: &ClusterSettings) -> Self {
-        let lease = OwnLease::new(api, service, port, settings);
+    pub fn join(
+        api: &Api,
+        service: &str,
+        port: u16,
+        settings: &ClusterSettings,
+        stated: &Stated,
+    ) -> Self {
+        let lease = OwnLease::new(api, service, port, settings, stated);
         let (renewed, held_until) = watch::channel(Instant::now());
         let (assigned, assignment) = watch::channel(Assignment::default());
         let peers = Call::list(&Resource::LEASES, &lease.namespace)

@@ -10,7 +10,7 @@ use k8s_openapi::{
 };
 use smol_str::SmolStr;
 
-use super::{SCOPE_ANNOTATION, SERVICE_LABEL, roster};
+use super::{DRY_RUN_ANNOTATION, SCOPE_ANNOTATION, SERVICE_LABEL, Stated, roster};
 use crate::{Api, Call, ClusterSettings, Resource};
 
 #[derive(Clone)]
@@ -25,19 +25,27 @@ pub(super) struct OwnLease {
 
 impl OwnLease {
     /// The name follows from host and port, so that a restarted replica resumes its Lease.
-    pub(super) fn new(api: &Api, service: &str, port: u16, settings: &ClusterSettings) -> Self {
+    pub(super) fn new(
+        api: &Api,
+        service: &str,
+        port: u16,
+        settings: &ClusterSettings,
+        stated: &Stated,
+    ) -> Self {
         let uname = rustix::system::uname();
         let identity = format!("{}:{port}", clip(&uname.nodename().to_string_lossy(), 200));
         let name = format!("jobwright-{service}-{:016x}", stable_hash(&[identity.as_bytes()]));
         let duration = settings.lease_duration.0;
+        let mut annotations = stated.defaults.annotations();
+        annotations.insert(SCOPE_ANNOTATION.into(), settings.scope.to_string());
+        annotations.extend(stated.dry_run.then(|| (DRY_RUN_ANNOTATION.into(), "true".into())));
         let template = Lease {
             metadata: ObjectMeta {
                 name: Some(name.clone()),
                 labels: Some(BTreeMap::from([(SERVICE_LABEL.to_owned(), service.to_owned())])),
-                annotations: Some(BTreeMap::from([(
-                    SCOPE_ANNOTATION.to_owned(),
-                    settings.scope.to_string(),
-                )])),
+                annotations: Some(
+                    annotations.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+                ),
                 ..ObjectMeta::default()
             },
             spec: Some(LeaseSpec {

@@ -124,6 +124,27 @@ impl Policy {
         }
     }
 
+    /// The annotations from which [`Self::read`] gives this policy.
+    pub fn annotations(&self) -> BTreeMap<SmolStr, String> {
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let values = [
+            text(self.backoff_base),
+            text(self.backoff_max),
+            text(self.backoff_factor),
+            text(self.backoff_jitter),
+            text(self.backoff_skip_ignored),
+            text(self.retry_rate),
+            text(self.pending_timeout),
+            text(self.prune_succeeded_pods),
+            text(self.ttl_after_succeeded),
+            text(self.ttl_after_failed),
+        ];
+        let pairs = KEYS.into_iter().zip(values);
+        pairs.filter_map(|(key, value)| Some((format!("{PREFIX}{key}").into(), value?))).collect()
+    }
+
     /// The retry curve, with the built-in controller's values where none is chosen.
     pub fn curve(&self) -> Curve {
         let built_in = Curve::default();
@@ -191,6 +212,16 @@ impl fmt::Display for Problem {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_policy_is_written_as_it_is_read() {
+        let values = ["200ms", "1h", "1.5", "0.2", "true", "20", "30s", "false", "5s", "never"];
+        let pairs = KEYS.into_iter().zip(values);
+        let written = pairs.map(|(key, value)| (format!("{PREFIX}{key}").into(), value.into()));
+        let written = written.collect();
+        assert_eq!(Policy::read(&written, Level::Namespace).0.annotations(), written);
+        assert!(Policy::default().annotations().is_empty());
+    }
 
     fn read(pairs: &[(&str, &str)], level: Level) -> (Policy, Vec<String>) {
         let annotations =

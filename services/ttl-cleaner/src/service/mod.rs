@@ -49,8 +49,13 @@ pub async fn serve(settings: Settings, context: Context) -> anyhow::Result<()> {
     let bus = Bus::connect(SERVICE.name, &settings.bus).await?;
     let api = Api::connect(SERVICE.name, &settings.cluster).await?;
     let mut finishes = bus.subscribe::<JobFinished>(None).await?;
-    let mut membership =
-        Membership::join(&api, SERVICE.name, context.http_addr.port(), &settings.cluster);
+    let mut membership = Membership::join(
+        &api,
+        SERVICE.name,
+        context.http_addr.port(),
+        &settings.cluster,
+        &settings.stated(),
+    );
     let mut sources = Sources::start(&api, &settings);
     let mut namespaces =
         Watch::<MetadataOnly>::start(&api, Call::list(&Resource::NAMESPACES, "").metadata_only());

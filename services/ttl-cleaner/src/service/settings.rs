@@ -1,8 +1,8 @@
 //! The service's settings.
 
 use jobwright_bus::BusSettings;
-use jobwright_cluster::ClusterSettings;
-use jobwright_model::policy::Limit;
+use jobwright_cluster::{ClusterSettings, Stated};
+use jobwright_model::policy::{Limit, Policy};
 
 use crate::{Rules, Ttls, custom::CustomResources};
 
@@ -34,5 +34,14 @@ impl Settings {
     pub(super) fn rules(&self) -> Rules {
         let defaults = Ttls { succeeded: self.ttl_after_succeeded, failed: self.ttl_after_failed };
         Rules { defaults, dry_run: self.ttl_dry_run }
+    }
+
+    pub(super) fn stated(&self) -> Stated {
+        let defaults = Policy {
+            ttl_after_succeeded: self.ttl_after_succeeded,
+            ttl_after_failed: self.ttl_after_failed,
+            ..Policy::default()
+        };
+        Stated { defaults, dry_run: self.ttl_dry_run }
     }
 }
