@@ -1,1 +1,88 @@
-//! The kubectl plugin: explain, watch, history and doctor.
+//! `kubectl jobwright`: explain, watch, history and doctor.
+//!
+//! In each command's folder, `mod.rs` gathers the facts and prints. Its neighbours turn facts and
+//! a time into words, and do no I/O.
+
+mod cli;
+mod cluster;
+mod completion;
+mod doctor;
+mod explain;
+#[cfg(test)]
+mod fixtures;
+mod history;
+mod nats;
+mod replicas;
+mod screen;
+mod selector;
+mod watch;
+mod words;
+
+use std::{env, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use jobwright_model::ApiError;
+
+use cli::{Cli, Command};
+use screen::{Closed, Screen};
+
+/// Runs the command line. As with kubectl, every failure exits with 1.
+pub fn main() -> ExitCode {
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run());
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome {
+        Ok(code) => code,
+        Err(error) if error.is::<Closed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            screen::note(&describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run() -> Result<ExitCode> {
+    if let Some(words) = completion::requested(env::args_os()) {
+        return completion::answer(&words).await;
+    }
+    let Cli { options, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // Nobody is left to tell if this fails.
+            let _ = usage.print();
+            return Ok(exit_code(!usage.use_stderr()));
+        }
+    };
+    let screen = Screen::stdout(options.output);
+    match command {
+        Command::Explain(jobs) => explain::run(&options, &jobs, screen).await,
+        Command::Watch(jobs) => watch::run(&options, &jobs, screen).await,
+        Command::History(filter) => history::run(&options, &filter, screen).await,
+        Command::Doctor => doctor::run(&options, screen).await,
+        Command::Completion { shell } => completion::script(shell),
+    }
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// An error in kubectl's form, which scripts match on.
+fn describe(error: &anyhow::Error) -> String {
+    let reason = match error.downcast_ref::<ApiError>().and_then(|error| error.code) {
+        Some(400) => "BadRequest",
+        Some(401) => "Unauthorized",
+        Some(403) => "Forbidden",
+        Some(404) => "NotFound",
+        _ => return format!("error: {}", words::causes(error)),
+    };
+    format!("Error from server ({reason}): {}", words::causes(error))
+}

@@ -8,7 +8,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 pub use call::{Call, Resource};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use jobwright_model::{ApiError, Receipt, Version, text::clip};
+use jobwright_model::{ApiError, Receipt, Version, policy::Rate, text::clip};
 use kube::client::Body;
 use opentelemetry::{
     KeyValue, global,
@@ -56,16 +56,26 @@ impl Api {
         let mut config = kube::Config::infer().await?;
         // kube would resend a create that timed out, which may have been applied.
         config.default_retry = false;
-        let budget = settings.api_qps.map(|qps| {
+        Ok(Self::with_client(config.try_into()?, service, settings.api_timeout.0, settings.api_qps))
+    }
+
+    /// Uses a client that the caller has set up, with a deadline for each request.
+    pub fn with_client(
+        client: kube::Client,
+        service: &str,
+        timeout: Duration,
+        qps: Option<Rate>,
+    ) -> Self {
+        let budget = qps.map(|qps| {
             let second = Duration::from_secs(1).as_nanos() / qps.interval().as_nanos().max(1);
             let burst = u32::try_from(second).unwrap_or(u32::MAX).max(1);
             Mutex::new(Bucket::new(qps.interval(), burst, Instant::now()))
         });
         let meter = global::meter("jobwright");
-        Ok(Self(Arc::new(Shared {
-            client: config.try_into()?,
+        Self(Arc::new(Shared {
+            client,
             user_agent: format!("jobwright-{service}/{}", env!("CARGO_PKG_VERSION")),
-            timeout: settings.api_timeout.0,
+            timeout,
             budget,
             requests: meter
                 .u64_counter("jobwright_api_requests_total")
@@ -82,7 +92,7 @@ impl Api {
                 .u64_counter("jobwright_undecodable_objects_total")
                 .with_description("Kubernetes objects that could not be read and were skipped")
                 .build(),
-        })))
+        }))
     }
 
     /// The namespace of the kubeconfig's context, or the pod's own.

@@ -1,0 +1,171 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use jobwright_cluster::{Call, Resource};
+use jobwright_events::Outcome;
+use jobwright_model::Span;
+
+use crate::selector::Selector;
+
+/// See what Jobwright's Jobs are doing, and what they did
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-jobwright", bin_name = "kubectl jobwright", version)]
+#[command(args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Say what a Job is doing or waiting for, and until when
+    Explain(Jobs),
+    /// Follow the progress of Jobs; with JOB, exit 0 when it succeeds and 1 if it does not
+    Watch(Jobs),
+    /// List finished Jobs from the ledger, deleted ones too; with JOB, show each run in full
+    #[command(after_help = "NATS is reached at JOBWRIGHT_NATS_URL, or else by a port-forward.")]
+    History(HistoryFilter),
+    /// Check the cluster and the installation; exit 1 if there is a problem
+    Doctor,
+    /// Print a completion script for the command kubectl-jobwright
+    Completion {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The namespace; by default the context's
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, global = true)]
+    pub all_namespaces: bool,
+    /// Print data instead of text
+    #[arg(short, long, global = true, value_name = "FORMAT")]
+    pub output: Option<Format>,
+    /// The kubeconfig file, instead of KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    pub impersonate: Option<String>,
+    /// The longest wait for each answer of the API server [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION")]
+    pub request_timeout: Option<Span>,
+    /// Where Jobwright is installed; by default it is looked for
+    #[arg(long, global = true, value_name = "NAME", env = "JOBWRIGHT_INSTALL_NAMESPACE")]
+    pub install_namespace: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+/// Which Jobs a command is about.
+#[derive(Debug, Args)]
+pub struct Jobs {
+    /// NAME or job/NAME; by default, every Job
+    #[arg(value_name = "JOB", value_parser = job_name)]
+    pub name: Option<String>,
+    /// Only Jobs with these labels, as in 'team=ml,tier in (a,b),!test'
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<Selector>,
+}
+
+#[derive(Debug, Args)]
+pub struct HistoryFilter {
+    #[command(flatten)]
+    pub jobs: Jobs,
+    /// Only Jobs that ended this way
+    #[arg(long, ignore_case = true)]
+    pub outcome: Option<Ending>,
+    /// Only Jobs that finished within this time, such as 90m or 7d
+    #[arg(long, value_name = "DURATION")]
+    pub since: Option<Span>,
+    /// Only this many, the most recent; 0 for all
+    #[arg(long, value_name = "COUNT", default_value = "50")]
+    pub limit: usize,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Ending {
+    #[value(alias = "complete")]
+    Succeeded,
+    Failed,
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Succeeded => Self::Succeeded,
+            Ending::Failed => Self::Failed,
+        }
+    }
+}
+
+impl Jobs {
+    /// Refuses what kubectl refuses for objects in the cluster.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        if self.name.is_some() {
+            ensure!(!options.all_namespaces, "a Job cannot be named across all namespaces; use -n");
+            ensure!(self.selector.is_none(), "give either a Job's name or a selector, not both");
+        }
+        Ok(())
+    }
+
+    pub fn list(&self, namespace: &str) -> Call {
+        let call = Call::list(&Resource::JOBS, namespace);
+        match (&self.name, &self.selector) {
+            (Some(name), _) => call.query("fieldSelector", &format!("metadata.name={name}")),
+            (None, Some(selector)) => call.query("labelSelector", &selector.to_string()),
+            (None, None) => call,
+        }
+    }
+}
+
+fn job_name(text: &str) -> Result<String, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("job", text));
+    let kind = kind.to_ascii_lowercase();
+    let (resource, group) = kind.split_once('.').unwrap_or((&kind, "batch"));
+    let is_job = matches!(resource, "job" | "jobs") && matches!(group, "batch" | "v1.batch");
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.');
+    (is_job && is_name).then(|| name.to_owned()).ok_or("expected a Job's name, as NAME or job/NAME")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_is_named_as_kubectl_prints_it() {
+        for text in ["a.b", "job/a.b", "Jobs/a.b", "job.batch/a.b", "jobs.v1.batch/a.b"] {
+            assert_eq!(job_name(text).as_deref(), Ok("a.b"), "{text}");
+        }
+        for text in ["", "job/", "pod/a", "job.volcano.sh/a", "job/a/b", "..", "a,b"] {
+            assert!(job_name(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn global_flags_stand_before_or_after_the_command() {
+        let line = "x -n one history pi --context=c -ojson --limit 1 --limit 2";
+        let Cli { options, command } = Cli::try_parse_from(line.split(' ')).unwrap();
+        assert_eq!(options.namespace.as_deref(), Some("one"));
+        assert_eq!((options.context.as_deref(), options.output), (Some("c"), Some(Format::Json)));
+        assert!(matches!(command, Command::History(HistoryFilter { limit: 2, .. })));
+    }
+}

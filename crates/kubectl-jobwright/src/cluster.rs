@@ -1,0 +1,239 @@
+//! The connection to Kubernetes, chosen as kubectl would.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
+use jobwright_cluster::{Api, Call, Resource};
+use jobwright_model::{ApiError, Uid};
+use k8s_openapi::api::core::v1::Pod;
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::cli::Options;
+
+/// Where the chart is installed unless the user chose otherwise.
+pub const USUAL_NAMESPACE: &str = "jobwright-system";
+/// The chart's label for the part of the installation that an object belongs to.
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+/// A service repeats a Warning at least every five minutes while its cause lasts.
+const WARNING_LIFE: SignedDuration = SignedDuration::from_mins(6);
+const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Something that the user may lack the right to read, which must not end the command.
+pub type Seen<T> = Result<T, ApiError>;
+
+pub struct Cluster {
+    pub api: Api,
+    pub client: kube::Client,
+    /// From `-n` or the context; empty with `-A`.
+    pub namespace: String,
+    pub install_namespace: Option<String>,
+    pub timeout: Duration,
+    /// How far the API server's clock is ahead of ours.
+    skew: SignedDuration,
+}
+
+impl Cluster {
+    /// Makes sure that the API server answers, and reads its clock.
+    pub async fn connect(options: &Options) -> Result<Self> {
+        let mut config = config(options).await?;
+        let namespace = namespace(options, Some(&config));
+        let server = config.cluster_url.to_string();
+        config.default_retry = false;
+        config.auth_info.impersonate = options.impersonate.clone().or(config.auth_info.impersonate);
+        let client = kube::Client::try_from(config).context("cannot use the kubeconfig")?;
+        let timeout = match options.request_timeout {
+            None => USUAL_TIMEOUT,
+            // To kubectl, zero means no limit.
+            Some(limit) if limit.0.is_zero() => Duration::MAX,
+            Some(limit) => limit.0,
+        };
+        let skew = tokio::time::timeout(timeout, measure_skew(&client))
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("no answer within {timeout:?}")))
+            .map_err(|error| {
+                anyhow!("cannot reach the cluster at {server}: {}", error.root_cause())
+            })?;
+        Ok(Self {
+            api: Api::with_client(client.clone(), "kubectl", timeout, None),
+            client,
+            namespace,
+            install_namespace: options.install_namespace.clone().filter(|name| !name.is_empty()),
+            timeout,
+            skew,
+        })
+    }
+
+    /// The time in the cluster. By a laptop's clock, every Lease might have run out.
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(self.skew).unwrap_or(now)
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, call: Call) -> Seen<Vec<T>> {
+        Ok(self.api.list(call).await?.0)
+    }
+
+    /// The objects of the installation that have these labels.
+    pub async fn installed<T: DeserializeOwned>(
+        &self,
+        of: &Resource,
+        labels: &str,
+    ) -> Seen<Vec<T>> {
+        let list = |namespace| self.list(Call::list(of, namespace).query("labelSelector", labels));
+        if let Some(namespace) = &self.install_namespace {
+            return list(namespace).await;
+        }
+        // The usual place comes first: anybody can put these labels on objects of their own.
+        match list(USUAL_NAMESPACE).await {
+            Ok(found) if !found.is_empty() => Ok(found),
+            usual => list("").await.or(usual),
+        }
+    }
+
+    /// Asks whether a service account, or else the user, has a right.
+    pub async fn allows(&self, account: Option<(&str, &str)>, right: &Right) -> Seen<bool> {
+        let (resource, group) = right.resource.split_once('.').unwrap_or((right.resource, ""));
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let mut review = json!({"spec": {"resourceAttributes": {
+            "verb": right.verb, "group": group, "resource": resource, "subresource": subresource,
+            "namespace": right.namespace,
+        }}});
+        let mut plural = "selfsubjectaccessreviews";
+        if let Some((namespace, name)) = account {
+            plural = "subjectaccessreviews";
+            review["spec"]["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
+            review["spec"]["groups"] = json!([
+                "system:authenticated",
+                "system:serviceaccounts",
+                format!("system:serviceaccounts:{namespace}"),
+            ]);
+        }
+        let reviews =
+            Resource { api_version: "authorization.k8s.io/v1".into(), plural: plural.into() };
+        let answer: Value = self.api.read(Call::create(&reviews, "", &review)).await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Right {
+    pub verb: &'static str,
+    /// As `resource/subresource.group`.
+    pub resource: &'static str,
+    /// Empty for all.
+    pub namespace: String,
+}
+
+/// One object read in two ways, for what the services' slim records leave out.
+pub struct Both<A, B>(pub A, pub B);
+
+impl<'de, A: DeserializeOwned, B: DeserializeOwned> Deserialize<'de> for Both<A, B> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?.get();
+        let both = serde_json::from_str(raw).and_then(|a| Ok(Self(a, serde_json::from_str(raw)?)));
+        both.map_err(D::Error::custom)
+    }
+}
+
+/// What is read of a Kubernetes Event.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Event {
+    pub involved_object: Involved,
+    pub reason: String,
+    pub message: String,
+    pub last_timestamp: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Involved {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Uid,
+}
+
+impl Event {
+    pub fn list(namespace: &str, fields: &str) -> Call {
+        Call::list(&Resource::EVENTS, namespace).query("fieldSelector", fields)
+    }
+
+    pub fn time(&self) -> Timestamp {
+        self.last_timestamp.unwrap_or_default()
+    }
+
+    pub fn is_recent(&self, now: Timestamp) -> bool {
+        now.duration_since(self.time()) < WARNING_LIFE
+    }
+}
+
+pub fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none()
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+pub fn kubeconfig(options: &Options) -> Result<Kubeconfig> {
+    let read = options.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    read.context("cannot read the kubeconfig")
+}
+
+pub async fn config(options: &Options) -> Result<Config> {
+    let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
+    match kubeconfig(options) {
+        Ok(file) => {
+            Config::from_custom_kubeconfig(file, &choice).await.context("cannot use the kubeconfig")
+        }
+        Err(error) if options.chooses_cluster() => Err(error),
+        Err(error) => Config::incluster().map_err(|_| error),
+    }
+}
+
+/// The namespace to work in; empty for all.
+pub fn namespace(options: &Options, config: Option<&Config>) -> String {
+    match options.namespace.as_deref() {
+        _ if options.all_namespaces => "",
+        None | Some("") => config.map_or("default", |config| &config.default_namespace),
+        Some(chosen) => chosen,
+    }
+    .to_owned()
+}
+
+impl Options {
+    pub fn chooses_cluster(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+}
+
+async fn measure_skew(client: &kube::Client) -> Result<SignedDuration> {
+    let request = http::Request::get("/version").body(Vec::new().into())?;
+    let sent = Timestamp::now();
+    let answer = client.send(request).await?;
+    let date = answer.headers().get(http::header::DATE).and_then(|date| date.to_str().ok());
+    let date = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+    Ok(date.map_or(SignedDuration::ZERO, |date| skew(date, sent, Timestamp::now())))
+}
+
+/// The least skew that explains `date`, which is cut to whole seconds.
+fn skew(date: Timestamp, sent: Timestamp, received: Timestamp) -> SignedDuration {
+    let most = date.duration_since(sent) + SignedDuration::from_secs(1);
+    date.duration_since(received).max(SignedDuration::ZERO).min(most)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at;
+
+    #[test]
+    fn a_slow_answer_is_not_taken_for_a_wrong_clock() {
+        let skews = [-1, 0, 9, 70, -61].map(|date| skew(at(date), at(0), at(10)).as_secs());
+        assert_eq!(skews, [0, 0, 0, 60, -60]);
+    }
+}

@@ -1,0 +1,74 @@
+//! `doctor`: checks the cluster and the installation. It changes nothing in either.
+
+mod built_in;
+mod finalizers;
+mod finding;
+mod ledger;
+mod permissions;
+mod server;
+mod services;
+#[cfg(test)]
+mod tests;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use built_in::Written;
+use finding::Verdict;
+use jobwright_cluster::{Call, Resource};
+use jobwright_core::{Job, Pod};
+use jobwright_model::Scope;
+
+use crate::{
+    cli::Options,
+    cluster::{Both, Cluster, Event, Seen},
+    exit_code,
+    replicas::{self, Service},
+    screen::Screen,
+};
+
+/// The Jobs and pods that are looked at.
+#[derive(Default)]
+struct Workload {
+    jobs: Vec<Both<Job, Written>>,
+    pods: Vec<Both<Pod, Written>>,
+}
+
+pub async fn run(options: &Options, screen: Screen) -> Result<ExitCode> {
+    let cluster = Cluster::connect(options).await?;
+    // The context's namespace does not narrow a check of the cluster; only `-n` does.
+    let namespace = if options.namespace.is_some() { cluster.namespace.as_str() } else { "" };
+    // Taken first, so that slow lists do not make anything look overdue.
+    let now = cluster.now();
+    let pods = Resource::PODS;
+    let (version, managed_by, rights, nats, replicas, schedulers, delays, workload, managers) = tokio::join!(
+        server::version(&cluster),
+        server::managed_by(&cluster),
+        permissions::check(&cluster),
+        ledger::check(&cluster),
+        replicas::find(&cluster),
+        cluster.installed(&pods, services::POD_LABELS),
+        cluster.list::<Event>(Event::list(namespace, "reason=RetryDelayed")),
+        workload(&cluster, namespace),
+        cluster.list(built_in::managers()),
+    );
+
+    let tracker = replicas::leading(replicas.as_deref().unwrap_or_default(), Service::Tracker);
+    let scope = tracker.map_or(Scope::Claimed, |tracker| tracker.scope);
+    let mut findings = vec![version, managed_by];
+    findings.extend(rights);
+    findings.push(nats);
+    findings.extend(services::leased(&replicas, now));
+    findings.push(services::scheduler(&schedulers, &delays.unwrap_or_default(), now));
+    findings.extend(finalizers::judge(&workload, scope, now));
+    findings.extend(built_in::judge(&replicas, &managers.unwrap_or_default(), &workload, now));
+
+    screen.show(&findings, |columns| finding::view(&findings, columns))?;
+    Ok(exit_code(findings.iter().all(|finding| finding.verdict != Verdict::Problem)))
+}
+
+async fn workload(cluster: &Cluster, namespace: &str) -> Seen<Workload> {
+    // Pods first: a pod whose Job is missing from a later list has really lost it.
+    let pods = cluster.list(Call::list(&Resource::PODS, namespace)).await?;
+    Ok(Workload { pods, jobs: cluster.list(Call::list(&Resource::JOBS, namespace)).await? })
+}

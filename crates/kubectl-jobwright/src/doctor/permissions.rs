@@ -1,0 +1,101 @@
+//! Whether the services, and the user, may do what they have to.
+
+use futures::future::try_join_all;
+use jobwright_cluster::Resource;
+use jobwright_model::meta::{Metadata, MetadataOnly};
+
+use super::finding::{Check, Finding, Verdict};
+use crate::{
+    cluster::{COMPONENT_LABEL, Cluster, Right, Seen},
+    replicas::Service,
+    words,
+};
+
+const CHECK: Check = Check("permissions");
+const ACCOUNTS: &str =
+    "app.kubernetes.io/name=jobwright,app.kubernetes.io/component in (job-tracker,ttl-cleaner)";
+
+/// Resources, each with its verbs.
+type Needs = [(&'static str, &'static [&'static str])];
+
+const TRACKER: &Needs = &[
+    ("jobs.batch", &["get", "list", "watch"]),
+    ("jobs/status.batch", &["patch"]),
+    ("pods", &["get", "list", "watch", "create", "patch", "delete"]),
+];
+const CLEANER: &Needs = &[("jobs.batch", &["get", "list", "watch", "delete"])];
+const BOTH: &Needs = &[("namespaces", &["list", "watch"]), ("events", &["create", "patch"])];
+const AT_HOME: &Needs =
+    &[("leases.coordination.k8s.io", &["get", "list", "watch", "create", "update", "delete"])];
+const USER: &Needs = &[
+    ("jobs.batch", &["get", "list", "watch"]),
+    ("pods", &["list", "watch"]),
+    ("events", &["list"]),
+];
+
+pub async fn check(cluster: &Cluster) -> Vec<Finding> {
+    let mut findings = match services(cluster).await {
+        Ok(findings) => findings,
+        Err(error) => vec![CHECK.unseen("review the services' rights", &error)],
+    };
+    let lacking = lacks(cluster, None, rights(USER, &cluster.namespace).collect()).await;
+    if let Ok(Some(lacking)) = lacking {
+        findings.push(CHECK.found(
+            Verdict::Warning,
+            format!("You may not {lacking} {}", words::place(&cluster.namespace)),
+            "Ask for the role view there; explain and watch need it.",
+        ));
+    }
+    findings
+}
+
+async fn services(cluster: &Cluster) -> Seen<Vec<Finding>> {
+    let kind = Resource { api_version: "v1".into(), plural: "serviceaccounts".into() };
+    let accounts: Vec<MetadataOnly> = cluster.installed(&kind, ACCOUNTS).await?;
+    if accounts.is_empty() {
+        return Ok(vec![CHECK.found(
+            Verdict::Skipped,
+            "The chart's service accounts were not found",
+            "If the services run outside the cluster, look for 403 in their logs.",
+        )]);
+    }
+    let mut findings = Vec::new();
+    for MetadataOnly { metadata: Metadata { namespace, name, labels, .. } } in &accounts {
+        let service = labels.get(COMPONENT_LABEL).and_then(|name| Service::named(name));
+        let own = if service == Some(Service::Tracker) { TRACKER } else { CLEANER };
+        let needed = rights(own, "").chain(rights(BOTH, "")).chain(rights(AT_HOME, namespace));
+        if let Some(lacking) = lacks(cluster, Some((namespace, name)), needed.collect()).await? {
+            findings.push(CHECK.found(
+                Verdict::Problem,
+                format!("The service account {namespace}/{name} may not {lacking}"),
+                "Restore its roles and bindings with helm upgrade, or apply the manifests again.",
+            ));
+        }
+    }
+    if findings.is_empty() {
+        findings.push(CHECK.ok("The services have the rights they need"));
+    }
+    Ok(findings)
+}
+
+fn rights(needs: &'static Needs, namespace: &str) -> impl Iterator<Item = Right> {
+    needs.iter().flat_map(move |(resource, verbs)| {
+        verbs.iter().map(move |verb| Right { verb, resource, namespace: namespace.to_owned() })
+    })
+}
+
+/// The rights that are refused, as in `get/list pods, patch events`.
+async fn lacks(
+    cluster: &Cluster,
+    account: Option<(&str, &str)>,
+    rights: Vec<Right>,
+) -> Seen<Option<String>> {
+    let answers = try_join_all(rights.iter().map(|right| cluster.allows(account, right))).await?;
+    let refused: Vec<_> = rights.iter().zip(answers).filter(|(_, allowed)| !allowed).collect();
+    let by_resource = refused.chunk_by(|one, next| one.0.resource == next.0.resource).map(|all| {
+        let verbs: Vec<_> = all.iter().map(|(right, _)| right.verb).collect();
+        let resource = all[0].0.resource.split('.').next().unwrap_or_default();
+        format!("{} {resource}", verbs.join("/"))
+    });
+    Ok(Some(by_resource.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()))
+}

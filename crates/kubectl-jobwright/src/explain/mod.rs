@@ -1,0 +1,153 @@
+//! `explain`: what a Job is doing or waiting for, and until when.
+
+mod story;
+#[cfg(test)]
+mod tests;
+mod ttl;
+mod view;
+mod waits;
+
+use std::{collections::HashMap, process::ExitCode};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jobwright_cluster::{Call, Resource};
+use jobwright_core::{Job, Pod, pod::Owner};
+use jobwright_model::{
+    ApiError, Uid,
+    meta::{Metadata, MetadataOnly},
+    policy::{Level, Policy, is_exempt_from_default_ttl},
+};
+
+use crate::{
+    cli::{Jobs, Options},
+    cluster::{Both, Cluster, Event, Seen},
+    replicas::{self, Replica, Service},
+    screen::{self, Screen},
+    words,
+};
+
+/// All that is known of one Job. An `Err` is something that the user may not read.
+struct Facts<'a> {
+    job: &'a Job,
+    /// Whether only a TTL of its own may delete it.
+    exempt: bool,
+    namespace: Result<&'a Metadata, &'a ApiError>,
+    pods: Result<&'a [Pod], &'a ApiError>,
+    warnings: Result<&'a [Event], &'a ApiError>,
+    replicas: Result<&'a [Replica], &'a ApiError>,
+    now: Timestamp,
+}
+
+impl Facts<'_> {
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.unwrap_or_default().iter()
+    }
+
+    /// The pods that have neither ended nor been deleted.
+    fn active_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods().filter(|pod| !pod.has_ended() && pod.deleted_at.is_none())
+    }
+
+    fn last_warning(&self, reason: &str) -> Option<&Event> {
+        let warnings = self.warnings.unwrap_or_default().iter();
+        warnings.filter(|event| event.reason == reason).max_by_key(|event| event.time())
+    }
+
+    /// The replica whose settings are in force.
+    fn replica(&self, service: Service) -> Option<&Replica> {
+        replicas::leading(self.replicas.unwrap_or_default(), service)
+    }
+
+    fn namespace_policy(&self) -> Policy {
+        let read = |namespace: &Metadata| Policy::read(&namespace.annotations, Level::Namespace).0;
+        self.namespace.map(read).unwrap_or_default()
+    }
+
+    /// The policy by which a tracker runs the Job.
+    fn policy(&self) -> Policy {
+        let cluster = self.replica(Service::Tracker).map(|tracker| tracker.defaults);
+        self.job.policy.or(&self.namespace_policy()).or(&cluster.unwrap_or_default())
+    }
+
+    fn when(&self, time: Timestamp) -> String {
+        words::when(time, self.now)
+    }
+}
+
+pub async fn run(options: &Options, wanted: &Jobs, screen: Screen) -> Result<ExitCode> {
+    wanted.check(options)?;
+    let cluster = Cluster::connect(options).await?;
+    let namespace = &cluster.namespace;
+    let jobs: Vec<Both<Job, MetadataOnly>> = match &wanted.name {
+        Some(name) => vec![cluster.api.read(Call::get(&Resource::JOBS, namespace, name)).await?],
+        None => cluster.list(wanted.list(namespace)).await?,
+    };
+
+    let mut pods = Call::list(&Resource::PODS, namespace);
+    let mut warnings = "type=Warning,involvedObject.kind=Job".to_owned();
+    if let [Both(job, _)] = &jobs[..] {
+        pods = pods.query("labelSelector", &job.spec.selector.to_string());
+        warnings = format!("{warnings},involvedObject.uid={}", job.id.uid);
+    }
+    let (pods, warnings, namespaces, replicas) = tokio::join!(
+        cluster.list::<Pod>(pods),
+        cluster.list::<Event>(Event::list(namespace, &warnings)),
+        namespaces(&cluster),
+        replicas::find(&cluster),
+    );
+    let pods = by_job(pods, |pod| match &pod.owner {
+        Owner::Job { uid, .. } => Some(uid.clone()),
+        _ => None,
+    });
+    let warnings = by_job(warnings, |event| Some(event.involved_object.uid.clone()));
+
+    let (now, bare) = (cluster.now(), Metadata::default());
+    let explain = |Both(job, object): &Both<Job, MetadataOnly>| {
+        let namespace = namespaces.as_ref().map(|all| all.get(job.id.namespace.as_str()));
+        story::tell(&Facts {
+            job,
+            exempt: is_exempt_from_default_ttl(&object.metadata),
+            namespace: namespace.map(|found| found.unwrap_or(&bare)),
+            pods: of_job(&pods, job),
+            warnings: of_job(&warnings, job),
+            replicas: replicas.as_deref(),
+            now,
+        })
+    };
+    let stories: Vec<_> = jobs.iter().map(explain).collect();
+    if let ([story], Some(_)) = (&stories[..], &wanted.name) {
+        screen.show(story, |columns| view::details(story, columns))?;
+    } else {
+        if stories.is_empty() {
+            screen::note(&format!("No Jobs found {}.", words::place(namespace)));
+        }
+        screen.show(&stories, |columns| view::overview(&stories, namespace.is_empty(), columns))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn namespaces(cluster: &Cluster) -> Seen<HashMap<String, Metadata>> {
+    let found: Vec<MetadataOnly> = match cluster.namespace.as_str() {
+        "" => cluster.list(Call::list(&Resource::NAMESPACES, "").metadata_only()).await?,
+        // Many who may not list Namespaces may get their own.
+        one => vec![cluster.api.read(Call::get(&Resource::NAMESPACES, "", one)).await?],
+    };
+    Ok(found.into_iter().map(|one| (one.metadata.name.to_string(), one.metadata)).collect())
+}
+
+type ByJob<T> = Seen<HashMap<Uid, Vec<T>>>;
+
+fn by_job<T>(objects: Seen<Vec<T>>, job: impl Fn(&T) -> Option<Uid>) -> ByJob<T> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for object in objects? {
+        if let Some(uid) = job(&object) {
+            groups.entry(uid).or_default().push(object);
+        }
+    }
+    Ok(groups)
+}
+
+fn of_job<'a, T>(groups: &'a ByJob<T>, job: &Job) -> Result<&'a [T], &'a ApiError> {
+    groups.as_ref().map(|groups| groups.get(&job.id.uid).map_or(&[][..], Vec::as_slice))
+}

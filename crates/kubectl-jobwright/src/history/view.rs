@@ -1,0 +1,147 @@
+//! Ledger records as text.
+
+use jiff::Timestamp;
+use jobwright_events::{JobFinished, Outcome};
+
+use crate::{
+    screen::{Line, Tone, table},
+    words,
+};
+
+const HEADINGS: [&str; 6] = ["OUTCOME", "AGE", "DURATION", "DONE", "FAILED", "REASON"];
+
+/// A row for each Job.
+pub fn overview(
+    jobs: &[JobFinished],
+    with_namespace: bool,
+    now: Timestamp,
+    columns: Option<usize>,
+) -> Vec<Line> {
+    let rows = jobs.iter().map(|job| {
+        let cells = [
+            outcome(job),
+            Line::plain(words::age(job.finished_at, now)),
+            Line::plain(duration(job)),
+            Line::plain(words::share(job.succeeded, job.completions)),
+            Line::plain(job.failed),
+            Line::plain(reason(job)),
+        ];
+        (&job.job, cells)
+    });
+    table::of_jobs(HEADINGS, rows, with_namespace, columns)
+}
+
+/// A block for each Job, with all that the ledger knows.
+pub fn details(jobs: &[JobFinished], now: Timestamp, columns: Option<usize>) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for job in jobs {
+        lines.extend((!lines.is_empty()).then(Line::default));
+        lines.push(Line::title(&job.job).join(outcome(job)));
+        let mut field = |name: &str, value: &str| {
+            if !value.is_empty() {
+                lines.extend(Line::field(name, Tone::Plain, value, columns));
+            }
+        };
+        let finished = words::when(job.finished_at, now);
+        field("Finished", &format!("{finished}, after {}", duration(job)));
+        field("Reason", &words::reason(&job.reason, &job.message));
+        field(
+            "Pods",
+            &format!(
+                "{} succeeded, {} failed",
+                words::share(job.succeeded, job.completions),
+                job.failed
+            ),
+        );
+        for (indexes, end) in
+            [(&job.completed_indexes, "succeeded"), (&job.failed_indexes, "failed")]
+        {
+            if let Some(indexes) = indexes.as_ref().filter(|indexes| !indexes.is_empty()) {
+                field("Indexes", &format!("{end}: {}", indexes.replace(',', ", ")));
+            }
+        }
+        for failure in &job.failures {
+            field("Failure", &words::failure(failure, now));
+        }
+        let labels: Vec<_> =
+            job.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        field("Labels", &labels.join(" "));
+        field("UID", &job.job.uid);
+        if job.truncated {
+            field("Note", "Labels or indexes were cut to bound the record's size.");
+        }
+    }
+    lines
+}
+
+fn outcome(job: &JobFinished) -> Line {
+    match job.outcome {
+        Outcome::Succeeded => Line::new(Tone::Good, "Succeeded"),
+        Outcome::Failed => Line::new(Tone::Bad, "Failed"),
+    }
+}
+
+fn duration(job: &JobFinished) -> String {
+    words::age(job.started_at.unwrap_or(job.created_at), job.finished_at)
+}
+
+fn reason(job: &JobFinished) -> String {
+    match job.failures.last() {
+        Some(failure) if job.outcome == Outcome::Failed => {
+            format!("{} ({})", job.reason, words::cause(failure))
+        }
+        _ => job.reason.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{NOW, at, text};
+
+    fn record() -> [JobFinished; 1] {
+        let failure = json!({
+            "pod": "pi-1-x", "index": 1, "exitCode": 137, "reason": "OOMKilled",
+            "message": "no\nroom\x1b[2J", "finishedAt": at(-70),
+        });
+        let job = json!({
+            "job": {"namespace": "ml", "name": "pi", "uid": "j"}, "labels": {"team": "a"},
+            "outcome": "failed", "reason": "FailedIndexes", "message": "Job has failed indexes",
+            "createdAt": at(-200), "startedAt": at(-150), "finishedAt": at(-60), "completions": 3,
+            "succeeded": 2, "failed": 1, "completedIndexes": "0,2", "failedIndexes": "1",
+            "failures": [failure],
+        });
+        [serde_json::from_value(job).unwrap()]
+    }
+
+    #[test]
+    fn a_row_ends_with_the_last_failure() {
+        let expected = [
+            "NAME   OUTCOME   AGE   DURATION   DONE   FAILED   REASON",
+            r"pi     Failed    1m    1m30s      2/3    1        FailedIndexes (exit 137, OOMKilled: no room\u{1b}[2J)",
+        ];
+        assert_eq!(text(&overview(&record(), false, NOW, None)), expected);
+        assert_eq!(
+            text(&overview(&record(), true, NOW, Some(36)))[1],
+            "ml          pi     Failed    1m"
+        );
+    }
+
+    #[test]
+    fn a_named_job_is_shown_in_full() {
+        let expected = [
+            "ml/pi: Failed",
+            "  Finished  1m ago (11:59:00 UTC), after 1m30s",
+            "  Reason    FailedIndexes: Job has failed indexes",
+            "  Pods      2/3 succeeded, 1 failed",
+            "  Indexes   succeeded: 0, 2",
+            "  Indexes   failed: 1",
+            r"  Failure   pi-1-x (1m10s ago, index 1): exit 137, OOMKilled: no room\u{1b}[2J",
+            "  Labels    team=a",
+            "  UID       j",
+        ];
+        assert_eq!(text(&details(&record(), NOW, None)), expected);
+    }
+}

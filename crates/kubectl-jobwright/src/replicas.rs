@@ -1,0 +1,92 @@
+//! The trackers and cleaners, as their Leases show them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jobwright_cluster::{DRY_RUN_ANNOTATION, Resource, SCOPE_ANNOTATION, SERVICE_LABEL};
+use jobwright_model::{
+    Scope, after,
+    meta::Metadata,
+    policy::{Level, Policy},
+};
+use serde::Deserialize;
+
+use crate::cluster::{Cluster, Seen};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Tracker,
+    Scheduler,
+    Cleaner,
+}
+
+impl Service {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tracker => "job-tracker",
+            Self::Scheduler => "backoff-scheduler",
+            Self::Cleaner => "ttl-cleaner",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Tracker, Self::Scheduler, Self::Cleaner].into_iter().find(|one| one.name() == name)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Replica {
+    pub service: Service,
+    pub namespace: String,
+    pub scope: Scope,
+    /// The cluster's policies, as far as this service applies them.
+    pub defaults: Policy,
+    pub dry_run: bool,
+    pub live: bool,
+    pub started_at: Timestamp,
+    pub renewed_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Lease {
+    metadata: Metadata,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    lease_duration_seconds: u64,
+    acquire_time: Timestamp,
+    renew_time: Timestamp,
+}
+
+pub async fn find(cluster: &Cluster) -> Seen<Vec<Replica>> {
+    // Taken first, so that a slow answer does not age the Leases.
+    let now = cluster.now();
+    let leases = cluster.installed(&Resource::LEASES, SERVICE_LABEL).await?;
+    let read = |Lease { metadata, spec }| {
+        let scope = metadata.annotations.get(SCOPE_ANNOTATION);
+        Some(Replica {
+            service: Service::named(metadata.labels.get(SERVICE_LABEL)?)?,
+            namespace: metadata.namespace.into(),
+            scope: scope.and_then(|scope| scope.parse().ok()).unwrap_or_default(),
+            defaults: Policy::read(&metadata.annotations, Level::Namespace).0,
+            dry_run: metadata.annotations.contains_key(DRY_RUN_ANNOTATION),
+            live: after(spec.renew_time, Duration::from_secs(spec.lease_duration_seconds)) > now,
+            started_at: spec.acquire_time,
+            renewed_at: spec.renew_time,
+        })
+    };
+    Ok(leases.into_iter().filter_map(read).collect())
+}
+
+/// The replica whose settings are in force: in a rollout the newest, and else the last to be seen.
+pub fn leading(replicas: &[Replica], service: Service) -> Option<&Replica> {
+    let all = replicas.iter().filter(|replica| replica.service == service);
+    all.max_by_key(|one| (one.live, if one.live { one.started_at } else { one.renewed_at }))
+}
+
+pub fn live(replicas: &[Replica], service: Service) -> impl Iterator<Item = &Replica> {
+    replicas.iter().filter(move |replica| replica.live && replica.service == service)
+}
