@@ -1,0 +1,163 @@
+//! Where Jobwright differs on purpose. Each scenario holds each side to its own behaviour.
+
+use jobwright_e2e::*;
+
+use super::support::*;
+
+on_both!(
+    a_long_pause_restarts_the_deadline_only_with_jobwright,
+    a_pod_killed_by_a_suspension_fails_the_job_only_with_the_built_in,
+    active_stays_true_while_an_index_waits_only_with_jobwright,
+    the_finalizer_is_jobwright_s_own_only_if_the_job_names_it,
+);
+
+on_both!(solo =>
+    a_backoff_outlives_a_restart_only_with_jobwright,
+    work_done_in_time_but_seen_late_completes_only_with_jobwright,
+    a_pod_s_name_is_chosen_by_the_controller_only_with_jobwright,
+    a_pod_whose_removal_has_failed_stays_uncounted_only_with_jobwright,
+    a_pod_counted_as_failed_can_complete_the_job_only_with_the_built_in,
+);
+
+async fn a_backoff_outlives_a_restart_only_with_jobwright(lane: &Solo) {
+    lane.create(job("a")).await;
+    lane.play(&lane.wait_pod("a").await, Life::ends(Outcome::exit(1).at(far_ahead())).delete())
+        .await;
+    wait_counts(lane, "a", "failed=1").await;
+    lane.wait_pods("a", "gone", <[Pod]>::is_empty).await;
+
+    lane.kill();
+    lane.start().await;
+    if lane.driver == Driver::Builtin {
+        wait_counts(lane, "a", "active=1 failed=1").await;
+    } else {
+        expect_no_more_pods(lane, "a", 1).await;
+    }
+}
+
+async fn a_long_pause_restarts_the_deadline_only_with_jobwright(lane: &Lane) {
+    lane.create(job("a").suspended().spec(json!({"activeDeadlineSeconds": 600}))).await;
+    lane.wait_job("a", "suspended", |job| job.is("Suspended")).await;
+    lane.patch_status("a", json!({"status": {"startTime": ago(LONG_AGO)}})).await;
+
+    let resumed = ago(secs(0));
+    set_suspend(lane, "a", false).await;
+    if lane.driver == Driver::Builtin {
+        expect_failed(lane, "a", DEADLINE_EXCEEDED, "").await;
+    } else {
+        lane.succeed(&lane.wait_pod("a").await).await;
+        let done = expect_complete(lane, "a", COMPLETIONS_REACHED, "succeeded=1").await;
+        assert!(start_time(&done) >= resumed);
+    }
+}
+
+async fn work_done_in_time_but_seen_late_completes_only_with_jobwright(lane: &Solo) {
+    lane.create(job("in-time")).await;
+    lane.create(job("late")).await;
+    let mut starts = Vec::new();
+    for name in ["in-time", "late"] {
+        starts.push(start_time(&wait_counts(lane, name, "active=1").await));
+    }
+    lane.kill();
+    sleep_until(starts[0].max(starts[1]) + secs(2)).await;
+    for (name, end) in [("in-time", starts[0]), ("late", starts[1] + secs(2))] {
+        lane.end(&lane.wait_pod(name).await, Outcome::success().at(end)).await;
+        lane.patch(name, json!({"spec": {"activeDeadlineSeconds": 1}})).await;
+    }
+
+    lane.start().await;
+    expect_failed(lane, "late", DEADLINE_EXCEEDED, "succeeded=1").await;
+    if lane.driver == Driver::Builtin {
+        expect_failed(lane, "in-time", DEADLINE_EXCEEDED, "succeeded=1").await;
+    } else {
+        expect_complete(lane, "in-time", COMPLETIONS_REACHED, "succeeded=1").await;
+    }
+}
+
+async fn a_pod_killed_by_a_suspension_fails_the_job_only_with_the_built_in(lane: &Lane) {
+    lane.node.on_termination(Termination::Hold);
+    lane.create(job("a").spec(failure_policy(&[on_exit("FailJob", &[143])]))).await;
+    let pod = lane.wait_pod("a").await;
+    lane.run(&pod).await;
+    set_suspend(lane, "a", true).await;
+    wait_counts(lane, "a", "terminating=1").await;
+
+    lane.fail(&pod, 143).await;
+    if lane.driver == Driver::Builtin {
+        assert_eq!(lane.wait_failed("a").await.reason("Failed"), "PodFailurePolicy");
+    } else {
+        expect_undecided(lane, "a", "").await;
+    }
+}
+
+async fn active_stays_true_while_an_index_waits_only_with_jobwright(lane: &Lane) {
+    lane.create(job("a").indexed(2).parallelism(2).spec(json!({"backoffLimitPerIndex": 1}))).await;
+    wait_counts(lane, "a", "active=2").await;
+    lane.end(&lane.wait_active("a", 2).await[0], Outcome::exit(1).at(far_ahead())).await;
+
+    expect_undecided(lane, "a", if lane.driver == Driver::Builtin { "" } else { "active=1" }).await;
+}
+
+async fn a_pod_s_name_is_chosen_by_the_controller_only_with_jobwright(lane: &Solo) {
+    lane.create(job("a")).await;
+    let name = lane.wait_pod("a").await.name_any();
+
+    let sent = lane.proxy.log(&pod_creates())[0].request.json();
+    assert_eq!(sent["metadata"]["generateName"], "a-");
+    let expected = (lane.driver != Driver::Builtin).then_some(name.as_str());
+    assert_eq!(sent["metadata"]["name"].as_str(), expected);
+}
+
+async fn the_finalizer_is_jobwright_s_own_only_if_the_job_names_it(lane: &Lane) {
+    lane.create(job("a")).await;
+    let expected = match lane.driver {
+        Driver::Claimed => "jobwright.dev/job-tracking",
+        Driver::All | Driver::Builtin => "batch.kubernetes.io/job-tracking",
+    };
+    assert_eq!(lane.wait_pod("a").await.finalizers(), [expected]);
+}
+
+/// Jobwright stores its decision before it acts, and the built-in controller decides anew each time.
+async fn a_pod_whose_removal_has_failed_stays_uncounted_only_with_jobwright(lane: &Solo) {
+    lane.create(job("a").completions(2)).await;
+    let pod = lane.wait_pod("a").await;
+    let stuck = lane.proxy.on(pod_patches(), Action::Fail(Failure::Status(503)));
+    set_suspend(lane, "a", true).await;
+    stuck.wait_for_hits(2).await.unwrap();
+    assert!(!lane.pods("a").await[0].is_deleted(), "deleted with its finalizer on");
+    lane.succeed(&pod).await;
+    if lane.driver == Driver::Builtin {
+        wait_counts(lane, "a", "uncounted=1").await;
+    }
+
+    stuck.release();
+    wait_released(lane, "a").await;
+    let expected = if lane.driver == Driver::Builtin { "succeeded=1" } else { "" };
+    expect_undecided(lane, "a", expected).await;
+}
+
+async fn a_pod_counted_as_failed_can_complete_the_job_only_with_the_built_in(lane: &Solo) {
+    lane.node.on_termination(Termination::Hold);
+    lane.create(job("a")).await;
+    let pod = lane.wait_pod("a").await;
+    let stuck = lane.proxy.on(pod_patches(), Action::Fail(Failure::Status(503)));
+    lane.play(&pod, long_unready().delete()).await;
+    wait_counts(lane, "a", "active=1 terminating=1 uncounted=1").await;
+    lane.play(&pod, Life::new().finish_terminating(old_exit(0))).await;
+
+    if lane.driver == Driver::Builtin {
+        // It sees one pod too many, and tries to remove the replacement.
+        let replacement = lane.wait_pod("a").await.name_any();
+        let removal = pod_patches().when(move |patch| patch.name.as_ref() == Some(&replacement));
+        eventually("the success to be seen", async || {
+            lane.proxy.log(&removal).pop().ok_or_else(|| "no removal".to_owned())
+        })
+        .await;
+        stuck.release();
+        expect_complete(lane, "a", COMPLETIONS_REACHED, "failed=1").await;
+    } else {
+        wait_counts(lane, "a", "active=1 uncounted=1").await;
+        stuck.release();
+        expect_undecided(lane, "a", "active=1 failed=1").await;
+    }
+}
