@@ -8,13 +8,13 @@ use crate::parity::support::*;
 async fn no_finalizer_stays_when_a_pod_and_at_once_its_job_are_deleted() {
     use PropagationPolicy::{Background, Foreground, Orphan};
     let lane = Lane::claimed().start().await;
+    lane.node.on_termination(Termination::Hold);
     for (name, policy) in
         [("background", Background), ("foreground", Foreground), ("orphan", Orphan)]
     {
         // Under this policy a deleted pod keeps its finalizer for as long as its Job lives.
         for (suffix, replacement) in [("now", "TerminatingOrFailed"), ("later", "Failed")] {
             let name = format!("{name}-{suffix}");
-            lane.node.on_termination(Termination::Hold);
             lane.create(job(&name).spec(json!({"podReplacementPolicy": replacement}))).await;
             let pod = lane.wait_pod(&name).await;
             lane.play(&pod, Life::new().ready().delete()).await;

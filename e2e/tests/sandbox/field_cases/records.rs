@@ -100,3 +100,21 @@ async fn active_and_ready_stay_true_during_a_backoff() {
     lane.fail(&pods[0], 1).await;
     expect_undecided(&lane, "a", "active=2 ready=2 failed=1").await;
 }
+
+#[tokio::test]
+async fn a_resume_is_recorded_although_its_first_writes_fail() {
+    let lane = Lane::claimed().start().await;
+    lane.node.automate(|_| Life::succeeds());
+    lane.create(job("a").suspended()).await;
+    lane.wait_job("a", "suspended", |job| job.is("Suspended")).await;
+    let stuck = lane.proxy.on(Match::job_status(), Action::Fail(Failure::Status(503)));
+    set_suspend(&lane, "a", false).await;
+    stuck.wait_for_hits(1).await.unwrap();
+    // Time for a pod, had one been created, to end.
+    tokio::time::sleep(REACTION).await;
+
+    stuck.release();
+    let done = expect_complete(&lane, "a", COMPLETIONS_REACHED, "succeeded=1").await;
+    assert_eq!(conditions(&done)[0], "Suspended=False");
+    expect_event(&lane, "a", "Normal", "Resumed", "Job resumed").await;
+}

@@ -47,7 +47,7 @@ async fn a_long_pause_restarts_the_deadline_only_with_jobwright(lane: &Lane) {
     } else {
         lane.succeed(&lane.wait_pod("a").await).await;
         let done = expect_complete(lane, "a", COMPLETIONS_REACHED, "succeeded=1").await;
-        assert!(start_time(&done) >= resumed);
+        assert_eq!(start_time(&done) >= resumed, !lane.pins_start_time());
     }
 }
 

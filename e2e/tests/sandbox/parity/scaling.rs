@@ -103,6 +103,7 @@ async fn a_sidecar_s_restarts_weigh_less_than_a_container_s(lane: &Lane) {
 
 async fn a_pod_that_ends_as_it_is_scaled_away_is_not_counted(lane: &Solo) {
     lane.create(job("a")).await;
+    wait_counts(lane, "a", "active=1").await;
     let pod = lane.wait_pod("a").await;
     let held = lane.proxy.on(pod_patches(), Action::Hold);
     scale(lane, 0).await;

@@ -98,7 +98,8 @@ fn seeds() -> Range<u64> {
     }
 }
 
-#[tokio::test]
+// The nodes and watches get threads of their own, so that they keep up on a busy machine.
+#[tokio::test(flavor = "multi_thread")]
 async fn both_controllers_settle_alike_after_every_step() {
     assert!(!seeds().is_empty(), "JOBWRIGHT_PARITY_SEEDS names no seed");
     let sides = [Side::start(Driver::Builtin).await, Side::start(Driver::Claimed).await];
