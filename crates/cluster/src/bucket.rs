@@ -5,7 +5,7 @@ use tokio::time::Instant;
 /// A token bucket that is told the time.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Bucket {
-    interval: Duration,
+    pub(crate) interval: Duration,
     burst: u32,
     full_at: Instant,
 }

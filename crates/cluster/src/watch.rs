@@ -1,4 +1,4 @@
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use http_body_util::BodyExt;
 use jobwright_model::{ApiError, Change, Version, Versioned};
@@ -6,7 +6,7 @@ use opentelemetry::{KeyValue, global, metrics::Counter};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::mpsc,
     task::JoinHandle,
     time::{Instant, sleep, sleep_until, timeout},
 };
@@ -31,31 +31,19 @@ const BACKLOG: usize = 256;
 /// It resumes after any failure, and lists again when the server has forgotten where it was.
 pub struct Watch<T> {
     changes: mpsc::Receiver<Change<T>>,
-    relist: Arc<Notify>,
-    task: JoinHandle<()>,
+    task: JoinHandle<Infallible>,
 }
 
 impl<T: DeserializeOwned + Versioned + Send + 'static> Watch<T> {
     /// Follows the collection that a [`Call::list`] names, until dropped.
     pub fn start(api: &Api, list: Call) -> Self {
         let (sender, changes) = mpsc::channel(BACKLOG);
-        let relist = Arc::new(Notify::new());
         let restarts = global::meter("jobwright")
             .u64_counter("jobwright_watch_restarts_total")
             .with_description("Watches that broke, by cause: expired, silent or error")
             .build();
         let mut follower = Follower { api: api.clone(), list, sender, restarts, position: None };
-        let requested = relist.clone();
-        let task = tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    biased;
-                    () = requested.notified() => follower.position = None,
-                    _ = follower.run() => {}
-                }
-            }
-        });
-        Self { changes, relist, task }
+        Self { changes, task: tokio::spawn(async move { follower.run().await }) }
     }
 
     /// The next change. Cancelling the wait loses none.
@@ -70,11 +58,6 @@ impl<T: DeserializeOwned + Versioned + Send + 'static> Watch<T> {
     /// The next change, if one is waiting.
     pub fn try_next(&mut self) -> Option<Change<T>> {
         self.changes.try_recv().ok()
-    }
-
-    /// Starts over with a new list.
-    pub fn relist(&self) {
-        self.relist.notify_one();
     }
 }
 

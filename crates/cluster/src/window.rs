@@ -19,7 +19,7 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 /// One request's place in a [`Window`].
 #[derive(Debug)]
 #[must_use = "give it back with Window::end"]
-pub struct Ticket(u64);
+pub struct Ticket(u64, &'static str);
 
 /// How many requests may be in flight: more while answers are prompt, fewer when they slow down
 /// or say 429. It does no I/O and is told the time.
@@ -31,8 +31,9 @@ pub struct Window {
     /// Requests from this ticket on were sent under the present limit, so they can judge it.
     judges_from: u64,
     prompt_answers: usize,
-    /// The latency of an idle server: the lowest seen, drifting up in case it has changed.
-    baseline: Duration,
+    /// The latency of an idle server: the lowest seen, drifting up in case it has changed. It is
+    /// kept by kind of request, since a webhook slows some kinds only.
+    baselines: BTreeMap<&'static str, Duration>,
     throttled: u32,
     paused_until: Option<Instant>,
 }
@@ -45,7 +46,7 @@ impl Default for Window {
             next_ticket: 0,
             judges_from: 0,
             prompt_answers: 0,
-            baseline: Duration::MAX,
+            baselines: BTreeMap::new(),
             throttled: 0,
             paused_until: None,
         }
@@ -72,11 +73,11 @@ impl Window {
         place.max(self.paused_until).map_or(Duration::ZERO, |at| at.saturating_duration_since(now))
     }
 
-    /// Takes a place.
-    pub fn begin(&mut self, now: Instant) -> Ticket {
+    /// Takes a place for a request of this kind.
+    pub fn begin(&mut self, kind: &'static str, now: Instant) -> Ticket {
         self.in_flight.insert(self.next_ticket, now);
         self.next_ticket += 1;
-        Ticket(self.next_ticket - 1)
+        Ticket(self.next_ticket - 1, kind)
     }
 
     /// Gives a place back, and learns from how the request went.
@@ -93,10 +94,13 @@ impl Window {
             return self.lower(ticket.0, self.limit / 2);
         }
         self.throttled = 0;
+        let baseline = self.baselines.entry(ticket.1).or_insert(Duration::MAX);
         if error.is_none() {
-            self.baseline = latency.min(self.baseline.saturating_add(self.baseline / 256));
+            // What is slow at the lowest limit is not slow because of us.
+            let drift = if self.limit == MIN { 8 } else { 256 };
+            *baseline = latency.min(baseline.saturating_add(*baseline / drift));
         }
-        if latency > PROMPT.max(self.baseline.saturating_mul(2)) {
+        if latency > PROMPT.max(baseline.saturating_mul(2)) {
             self.lower(ticket.0, self.limit - self.limit.div_ceil(8));
         } else if was_busy && error.is_none() {
             self.prompt_answers += 1;
@@ -123,10 +127,10 @@ mod tests {
     /// Fills the window `rounds` times, with a server whose latency depends on the load.
     fn settle(rounds: u32, latency: impl Fn(usize) -> u64) -> usize {
         let (mut window, mut now) = (Window::default(), Instant::now());
-        let alone = window.begin(now);
+        let alone = window.begin("any", now);
         window.end(alone, None, now + Duration::from_millis(latency(1)));
         for _ in 0..rounds {
-            let tickets: Vec<_> = (0..window.limit()).map(|_| window.begin(now)).collect();
+            let tickets: Vec<_> = (0..window.limit()).map(|_| window.begin("any", now)).collect();
             now += Duration::from_millis(latency(tickets.len()));
             for ticket in tickets {
                 window.end(ticket, None, now);
@@ -146,12 +150,28 @@ mod tests {
     }
 
     #[test]
+    fn a_webhook_on_one_kind_of_request_is_no_sign_of_load() {
+        let (mut window, now) = (Window::default(), Instant::now());
+        for (kind, millis) in [("status", 10), ("create", 400)].repeat(100) {
+            let ticket = window.begin(kind, now);
+            window.end(ticket, None, now + Duration::from_millis(millis));
+        }
+        assert_eq!(window.limit(), START);
+    }
+
+    #[test]
+    fn it_opens_again_for_a_server_that_has_become_slower_for_good() {
+        let first = std::cell::Cell::new(true);
+        assert!(settle(100, |_| if first.replace(false) { 5 } else { 1000 }) >= START);
+    }
+
+    #[test]
     fn repeated_429s_pause_everything_for_as_long_as_the_server_asks() {
         let (mut window, now) = (Window::default(), Instant::now());
         let pause = Duration::from_secs(7);
         let error = ApiError { retry_after: Some(pause), ..ApiError::answer(429, "") };
         let waits = [(); 3].map(|()| {
-            let ticket = window.begin(now);
+            let ticket = window.begin("any", now);
             window.end(ticket, Some(&error), now);
             window.wait(now)
         });
@@ -162,7 +182,7 @@ mod tests {
     #[test]
     fn stuck_requests_do_not_keep_others_out() {
         let (mut window, now) = (Window::default(), Instant::now());
-        let _stuck: Vec<_> = (0..START).map(|_| window.begin(now)).collect();
+        let _stuck: Vec<_> = (0..START).map(|_| window.begin("any", now)).collect();
         assert_eq!(window.wait(now), STUCK);
         assert_eq!(window.wait(now + STUCK), Duration::ZERO);
     }

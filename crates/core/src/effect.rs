@@ -36,8 +36,8 @@ pub enum Request {
     DeletePod { namespace: SmolStr, name: SmolStr, uid: Uid, version: Option<Version> },
     /// A merge patch to the Job's `status` subresource. Answer [`Reply::Written`].
     WriteStatus(Box<StatusWrite>),
-    /// Store this in the ledger, waiting only briefly. Answer [`Reply::Done`] if it is there.
-    Record(Box<JobFinished>),
+    /// Store this in the ledger, waiting at most this long. Answer [`Reply::Done`] if it is there.
+    Record(Box<JobFinished>, Duration),
 }
 
 /// How a [`Request`] went.

@@ -74,7 +74,7 @@ pub(crate) fn request(request: &Request) -> String {
             status(&write.status),
             write.state.as_deref().unwrap_or_default()
         ),
-        Request::Record(record) => format!("record {}", record.job.uid),
+        Request::Record(record, _) => format!("record {}", record.job.uid),
     }
 }
 

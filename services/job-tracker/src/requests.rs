@@ -1,6 +1,6 @@
 //! Carries out the tracker's requests, each exactly as asked and once.
 
-use std::{pin::Pin, time::Duration};
+use std::pin::Pin;
 
 use jobwright_bus::Ledger;
 use jobwright_cluster::{Api, Call, Resource};
@@ -8,10 +8,20 @@ use jobwright_core::{Reply, Request};
 use jobwright_model::ApiError;
 use tracing::{debug, warn};
 
-/// How long a finishing Job waits for the ledger before it finishes without.
-const LEDGER_WAIT: Duration = Duration::from_millis(250);
-
 type Pending = Pin<Box<dyn Future<Output = Reply> + Send>>;
+
+/// What kind of request the API server gets, if it gets one.
+pub(crate) fn api_kind(request: &Request) -> Option<&'static str> {
+    match request {
+        Request::GetJob(_) | Request::GetPod { .. } => Some("get"),
+        Request::ListPods { .. } => Some("list"),
+        Request::CreatePod(_) => Some("create"),
+        Request::PatchPod(_) => Some("patch"),
+        Request::DeletePod { .. } => Some("delete"),
+        Request::WriteStatus(_) => Some("status"),
+        Request::Record(..) => None,
+    }
+}
 
 pub(crate) fn perform(request: Request, api: &Api, ledger: &Ledger) -> Pending {
     const JOBS: &Resource = &Resource::JOBS;
@@ -58,10 +68,10 @@ pub(crate) fn perform(request: Request, api: &Api, ledger: &Ledger) -> Pending {
                 Reply::Written,
             )
         }
-        Request::Record(finished) => {
+        Request::Record(finished, wait) => {
             let (ledger, job) = (ledger.clone(), finished.job.clone());
             let record = async move {
-                let stored = ledger.record(&finished, LEDGER_WAIT).await;
+                let stored = ledger.record(&finished, wait).await;
                 stored.map_err(|error| ApiError::no_answer(error.to_string()))
             };
             report("record a Job in the ledger", job.namespace, job.name, record, |_| Reply::Done)

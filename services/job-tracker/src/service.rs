@@ -12,7 +12,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 use jobwright_bus::{Bus, Ledger};
 use jobwright_cluster::{Api, Call, Membership, Recorder, Resource, Stated, Ticket, Watch, Window};
-use jobwright_core::{Config, Notice, Pod, Reply, Request, RequestId, Tracker};
+use jobwright_core::{Config, Notice, Pod, Reply, RequestId, Tracker};
 use jobwright_events::{RetryDue, RetryScheduled};
 use jobwright_model::{Change, Severity};
 use jobwright_runtime::Context;
@@ -22,7 +22,12 @@ use tokio::{
 };
 use tracing::{Instrument, info};
 
-use crate::{SERVICE, Settings, metrics::Metrics, requests::perform, traces::Traces};
+use crate::{
+    SERVICE, Settings,
+    metrics::Metrics,
+    requests::{api_kind, perform},
+    traces::Traces,
+};
 
 /// The source of our Events: the built-in controller's, so that filters on it keep working.
 const EVENT_SOURCE: &str = "job-controller";
@@ -168,9 +173,7 @@ impl Shell {
                     .map_or(SAMPLE_INTERVAL, until)
                     .min(SAMPLE_INTERVAL);
             };
-            // The ledger's latency says nothing about the API server.
-            let ticket =
-                (!matches!(request, Request::Record(_))).then(|| self.window.begin(Instant::now()));
+            let ticket = api_kind(&request).map(|kind| self.window.begin(kind, Instant::now()));
             let span = self.traces.span(&request);
             let reply = perform(request, &self.api, &self.ledger).instrument(span);
             self.in_flight.spawn(async move { Answer { id, ticket, reply: reply.await } });

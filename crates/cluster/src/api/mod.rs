@@ -24,6 +24,13 @@ use crate::{ClusterSettings, bucket::Bucket};
 
 /// Objects per page of a list. It bounds the memory that a list needs.
 const PAGE: &str = "500";
+/// The pauses before a page is asked for again.
+const PAGE_PAUSES: [Duration; 4] = [
+    Duration::from_millis(100),
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+    Duration::from_secs(5),
+];
 
 /// Why no client could be made. The API server need not be up for that.
 #[derive(Debug, thiserror::Error)]
@@ -106,6 +113,11 @@ impl Api {
         self.0.budget.as_ref().map_or(Duration::ZERO, |budget| budget.lock().wait(Instant::now()))
     }
 
+    /// The time between requests that `api_qps` allows; zero if there is no limit.
+    pub(crate) fn interval(&self) -> Duration {
+        self.0.budget.as_ref().map_or(Duration::ZERO, |budget| budget.lock().interval)
+    }
+
     /// Reads an object.
     pub fn read<T: DeserializeOwned>(
         &self,
@@ -163,11 +175,12 @@ impl Api {
             r#continue: String,
         }
 
-        let mut call = list.clone().query("limit", PAGE);
-        if !from.is_empty() {
-            call = call.query("continue", from);
-        }
-        let body = self.send(call, list.accept_json()).await?;
+        let call = list.clone().query("limit", PAGE);
+        let body = if from.is_empty() {
+            self.send(call, list.accept_json()).await?
+        } else {
+            self.insist(&call.query("continue", from)).await?
+        };
         let List { metadata, items } =
             serde_json::from_slice(&body).map_err(|error| unreadable(&error))?;
         Ok(Page {
@@ -175,6 +188,19 @@ impl Api {
             version: metadata.resource_version,
             next: metadata.r#continue,
         })
+    }
+
+    /// Reads a later page. Starting over at each passing fault, a long list might never end.
+    async fn insist(&self, call: &Call) -> Result<Bytes, ApiError> {
+        for pause in PAGE_PAUSES {
+            match self.send(call.clone(), call.accept_json()).await {
+                Err(error) if error.is_throttled() || error.is_unclear() => {
+                    sleep(pause.max(error.retry_after.unwrap_or_default())).await;
+                }
+                answer => return answer,
+            }
+        }
+        self.send(call.clone(), call.accept_json()).await
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, list: &Call, object: &RawValue) -> Option<T> {

@@ -8,6 +8,9 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
+/// How far a peer's clock may be behind ours.
+const SKEW: Duration = Duration::from_secs(2);
+
 #[derive(Debug, Clone, Default, Deserialize)]
 pub(super) struct Lease {
     pub(super) metadata: Metadata,
@@ -64,15 +67,15 @@ impl Roster {
     ) {
         let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
         // Clocks of two hosts are compared only here, and a mistake merely moves work until the
-        // next renewal. It saves waiting out Leases that died long before we started.
-        let long_dead = spec
-            .renew_time
-            .zip(listed_at)
-            .is_some_and(|(renewed, wall)| after(renewed, duration * 2) < wall);
+        // next renewal. It saves waiting out Leases that died before we started.
+        let left = spec.renew_time.zip(listed_at).map_or(duration, |(renewed, wall)| {
+            let left = wall.duration_until(after(renewed, duration + SKEW));
+            Duration::try_from(left).unwrap_or_default().min(duration)
+        });
         let expires = match self.entries.get(&metadata.name) {
             Some(known) if known.version == metadata.resource_version => known.expires,
-            None if long_dead => now,
-            _ => now + duration,
+            None => now + left,
+            Some(_) => now + duration,
         };
         let entry =
             Entry { uid: metadata.uid, version: metadata.resource_version, expires, listed: true };
@@ -133,6 +136,13 @@ mod tests {
         roster.apply(Change::Listed(lease(1, 1000)), start, WALL);
         roster.apply(Change::Listed(lease(1, 1000)), start + 10 * SECOND, WALL);
         assert_eq!(roster.next_expiry(start), Some(start + 15 * SECOND));
+    }
+
+    #[test]
+    fn a_lease_is_waited_out_from_its_last_renewal_and_not_from_our_start() {
+        let (mut roster, start) = (Roster::default(), Instant::now());
+        roster.apply(Change::Listed(lease(1, 988)), start, WALL);
+        assert_eq!(roster.next_expiry(start), Some(start + 3 * SECOND + SKEW));
     }
 
     #[test]

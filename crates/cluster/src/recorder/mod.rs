@@ -27,6 +27,8 @@ use crate::{Api, Call, Resource};
 
 /// While the service is busy, Normal Events leave no faster than this.
 const BUSY_INTERVAL: Duration = Duration::from_millis(250);
+/// Under `api_qps`, a busy service gets this many requests after each Event, Warning or not.
+const TURNS_LEFT_TO_WORK: u32 = 5;
 const WARNING_ATTEMPTS: u32 = 4;
 const RETRY: Duration = Duration::from_secs(1);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
@@ -117,6 +119,9 @@ impl Sender {
             if let Some(event) = next {
                 self.deliver(&event).await;
                 last_sent = Instant::now();
+                if shared.busy.load(Ordering::Relaxed) {
+                    sleep(self.api.interval() * TURNS_LEFT_TO_WORK).await;
+                }
             } else if shared.backlog.lock().is_empty() {
                 shared.drained.notify_waiters();
                 shared.arrived.notified().await;

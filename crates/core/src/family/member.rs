@@ -98,6 +98,15 @@ impl Member {
         }
     }
 
+    /// When it failed. A pod that timed out shows nothing but the time that it got stuck.
+    pub(crate) fn failed_at(&self, timed_out: bool) -> Timestamp {
+        let deleted_at = self.we_deleted_at.or_else(|| {
+            let stated = self.pod.deleted_at?;
+            Some(self.seen_stopped_at.map_or(stated, |seen| sharpen(stated, seen)))
+        });
+        deleted_at.filter(|_| timed_out).unwrap_or(Timestamp::MIN).max(self.finished_at())
+    }
+
     /// What the pod should say about its scheduling gates, so that a restart can read it back.
     fn gate_mark(&self) -> Option<GateMark> {
         let gates = self.pod.gates;
@@ -117,7 +126,9 @@ impl Member {
     /// When a Pending pod will have waited for `limit`, not counting time behind gates.
     pub(crate) fn pending_deadline(&self, limit: Duration) -> Option<Timestamp> {
         // The reply to a create does not show whether the pod has gates.
-        if self.pod.phase != Phase::Pending || self.pod.labels.is_none() {
+        if !(self.pod.phase == Phase::Pending || self.pod.never_started)
+            || self.pod.labels.is_none()
+        {
             return None;
         }
         let since = match self.gate_mark() {

@@ -16,6 +16,7 @@ use jobwright_model::{
 };
 pub use policies::{Action, FailurePolicy, Match, SuccessPolicy};
 pub use selector::Selector;
+pub(crate) use selector::UID_LABELS;
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 pub use status::{Condition, ConditionType, Status, Uncounted};

@@ -1,6 +1,6 @@
 //! `spec.podFailurePolicy` and `spec.successPolicy`.
 
-use jobwright_model::IndexSet;
+use jobwright_model::{IndexSet, meta::null_as_default};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -10,6 +10,7 @@ use crate::pod::{Exit, Pod};
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct FailurePolicy {
+    #[serde(deserialize_with = "null_as_default")]
     rules: Vec<FailureRule>,
 }
 
@@ -26,6 +27,7 @@ struct FailureRule {
 struct ExitCodes {
     container_name: Option<SmolStr>,
     operator: SmolStr,
+    #[serde(deserialize_with = "null_as_default")]
     values: Vec<i32>,
 }
 
@@ -127,6 +129,7 @@ impl Match<'_> {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct SuccessPolicy {
+    #[serde(deserialize_with = "null_as_default")]
     rules: Vec<SuccessRule>,
 }
 

@@ -44,7 +44,19 @@ impl From<Wire> for Selector {
     }
 }
 
+/// The labels that hold the UID of a pod's Job, unless that has a manual selector.
+pub(crate) const UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];
+
 impl Selector {
+    /// Whether it selects only pods that have this UID in one of the [`UID_LABELS`].
+    pub(crate) fn is_pinned_to(&self, uid: &str) -> bool {
+        self.0.iter().any(|Requirement { key, operator, values }| {
+            UID_LABELS.contains(&key.as_str())
+                && matches!(operator, Operator::In)
+                && values == &[uid]
+        })
+    }
+
     /// Whether it selects a pod with these labels.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|Requirement { key, operator, values }| {

@@ -55,6 +55,8 @@ pub struct Pod {
     pub restarts: Restarts,
     /// Its scheduling gates.
     pub gates: Gates,
+    /// Whether it is Failed only because it was deleted before its containers had started.
+    pub never_started: bool,
     /// What is wrong with it, if anything.
     pub trouble: Option<Box<Trouble>>,
 }

@@ -151,6 +151,8 @@ impl From<Pod> for super::Pod {
                 edited: metadata.generation > 1,
                 mark: metadata.annotations.get(GATE_MARK).and_then(|text| text.parse().ok()),
             },
+            never_started: phase == Phase::Failed
+                && deleted_at.is_some_and(|at| status.was_starting(at)),
             trouble: status.trouble(phase, deleted_at.is_some()),
             node: spec.node_name,
             uid: metadata.uid,
@@ -178,6 +180,21 @@ impl Status {
 
     fn containers(&self) -> impl Iterator<Item = &Container> {
         self.container_statuses.iter().chain(&self.init_container_statuses)
+    }
+
+    /// Whether the containers of a Failed pod show that it was still Pending at this time.
+    fn was_starting(&self, time: Timestamp) -> bool {
+        let end = |container: &Container| container.state.terminated.as_ref()?.finished_at;
+        let ran = |container: &Container| {
+            end(container).is_some() || container.last_state.terminated.is_some()
+        };
+        let had_failed = |container: &Container| {
+            container.exit(&container.state).is_some()
+                && end(container).is_some_and(|end| end < time)
+        };
+        !self.container_statuses.is_empty()
+            && !self.container_statuses.iter().any(ran)
+            && !self.init_container_statuses.iter().any(had_failed)
     }
 
     fn trouble(&self, phase: Phase, deleted: bool) -> Option<Box<Trouble>> {

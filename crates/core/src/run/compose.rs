@@ -126,17 +126,18 @@ impl Composer<'_> {
                 Ending::Failed(failure) => failures.push((member, index, failure)),
             }
         }
-        failures.sort_by_key(|(member, ..)| member.finished_at());
+        failures.sort_by_key(|(member, _, failure)| member.failed_at(failure.timed_out));
         draft.state.succeeded_at = draft.state.succeeded_at.max(last_success);
         if last_success.is_some() {
             draft.state.streak = None;
         }
         for (member, index, failure) in failures {
             self.record_failure(member, index, failure, draft);
-            if spec.backoff_limit_per_index.is_none() && Some(member.finished_at()) > last_success {
+            let failed_at = member.failed_at(failure.timed_out);
+            if spec.backoff_limit_per_index.is_none() && Some(failed_at) > last_success {
                 draft.state.streak.get_or_insert_default().add(
                     &member.pod.uid,
-                    member.finished_at(),
+                    failed_at,
                     failure.is_ignored(),
                 );
             }
@@ -176,7 +177,7 @@ impl Composer<'_> {
         let decided_at =
             self.rules.job.status.verdict().and_then(|(_, verdict)| verdict.last_transition_time);
         if decided_at.is_none() || member.deleted_at() < decided_at {
-            let mut note = member.pod.failure(member.finished_at());
+            let mut note = member.pod.failure(member.failed_at(failure.timed_out));
             if failure.timed_out {
                 note.message = Some(member.pod.waiting_reason().into());
                 note.reason = Some("PendingTimeout".into());

@@ -4,6 +4,8 @@
 //! Job at once. If the ledger does not answer, that write adds a finalizer instead. The verdict
 //! is always stored first, so no two attempts can publish different outcomes.
 
+use std::time::Duration;
+
 use jobwright_events::JobFinished;
 use jobwright_model::{IndexSet, text::clip};
 
@@ -16,6 +18,10 @@ use crate::{
     turn::{Purpose, Step, Turn},
 };
 
+/// How long a finishing Job waits for the ledger before it finishes without.
+const BRIEF_WAIT: Duration = Duration::from_millis(250);
+/// Once it has finished there is no hurry, and a ledger that is always slow must still be heard.
+const LONG_WAIT: Duration = Duration::from_secs(5);
 const LABEL_BYTES: usize = 4096;
 const INDEX_LIST_BYTES: usize = 8192;
 const MESSAGE_BYTES: usize = 1024;
@@ -54,7 +60,7 @@ impl Run {
         draft.finish(&self.job, self.strict_start_time, whole_seconds(turn.now));
         if turn.bus_up && !self.publication.tried {
             let record = record(&self.job, &draft.status, &draft.state)?;
-            return self.publish(record, turn);
+            return self.publish(record, BRIEF_WAIT, turn);
         }
         if self.publication.fetch.is_in_flight() {
             return None;
@@ -66,11 +72,16 @@ impl Run {
         Some(self.writer.send(draft, &self.job, turn))
     }
 
-    fn publish(&mut self, record: JobFinished, turn: &mut Turn<'_>) -> Option<Step> {
-        self.publication
-            .fetch
-            .begin(turn)
-            .then(|| Step { request: Request::Record(Box::new(record)), purpose: Purpose::Record })
+    fn publish(
+        &mut self,
+        record: JobFinished,
+        wait: Duration,
+        turn: &mut Turn<'_>,
+    ) -> Option<Step> {
+        self.publication.fetch.begin(turn).then(|| Step {
+            request: Request::Record(Box::new(record), wait),
+            purpose: Purpose::Record,
+        })
     }
 
     /// The next step for a Job that is no longer running. `writable` says that it exists and is
@@ -89,7 +100,11 @@ impl Run {
         }
         // Another replica may have recorded it so long ago that the ledger has let it go.
         if missing && (self.publication.owed || (holding && self.unconfirmed_since.is_none())) {
-            return self.publish(record(&self.job, &self.job.status, &self.state)?, turn);
+            return self.publish(
+                record(&self.job, &self.job.status, &self.state)?,
+                LONG_WAIT,
+                turn,
+            );
         }
         if !holding {
             return None;

@@ -113,7 +113,11 @@ impl Run {
         let (member, Role::Held(failure)) = (pods.get(uid)?, census.class(uid)?.role) else {
             return None;
         };
-        let streak = Streak::of_index(&member.pod, member.finished_at(), failure.is_ignored());
+        let streak = Streak::of_index(
+            &member.pod,
+            member.failed_at(failure.timed_out),
+            failure.is_ignored(),
+        );
         Some(streak.wanted(&self.job.id, Some(index), &self.policy))
     }
 

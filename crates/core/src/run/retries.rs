@@ -90,6 +90,8 @@ impl Retries {
         else {
             return;
         };
+        // The answer may be to a question from before the policy was changed.
+        let not_before = not_before.max(wait.wanted.earliest());
         self.agenda.remove(&(wait.next, key));
         wait.next = match due {
             true => not_before,

@@ -97,8 +97,8 @@ struct Flight {
 pub struct Tracker {
     config: Config,
     families: BTreeMap<Key, Box<Family>>,
-    /// The families with [`Standing::Running`].
-    running: BTreeSet<Key>,
+    /// The running Jobs with a manual selector, which any pod of their namespace may match.
+    manual: BTreeSet<Key>,
     /// Each cached pod's family.
     homes: BTreeMap<Uid, Key>,
     /// The last cached version of each pod that was dropped before the watch came that far.
@@ -126,7 +126,7 @@ impl Tracker {
         Self {
             config,
             families: BTreeMap::new(),
-            running: BTreeSet::new(),
+            manual: BTreeSet::new(),
             homes: BTreeMap::new(),
             dropped_early: BTreeMap::new(),
             namespaces: Namespaces::default(),
@@ -182,7 +182,10 @@ impl Tracker {
                 .and_then(|family| family.run.as_ref());
             let indexed = run.map(|run| run.job().spec.is_indexed());
             self.queue.push(&key);
-            self.queue.request_began(&key.namespace);
+            // A slow ledger must not use up the namespace's room at the API server.
+            if !matches!(step.purpose, Purpose::Record) {
+                self.queue.request_began(&key.namespace);
+            }
             let id = self.tick();
             let Step { request, purpose } = step;
             let base =
@@ -215,7 +218,9 @@ impl Tracker {
         {
             self.births.written(id, receipt.version);
         }
-        self.queue.request_ended(&key.namespace);
+        if !matches!(purpose, Purpose::Record) {
+            self.queue.request_ended(&key.namespace);
+        }
         self.queue.push(&key);
         if let Some(indexed) = indexed.filter(|_| !matches!(purpose, Purpose::Record)) {
             self.notices.push(Notice::Count(Count::Sync {
@@ -341,8 +346,15 @@ impl Tracker {
         let was_running = family.standing == Standing::Running;
         let result = act(family, &mut turn);
         match (was_running, family.standing == Standing::Running) {
-            (false, true) => drop(self.running.insert(key.clone())),
-            (true, false) => drop(self.running.remove(key)),
+            (false, true)
+                if family
+                    .run
+                    .as_ref()
+                    .is_some_and(|run| !run.job().spec.selector.is_pinned_to(&key.uid)) =>
+            {
+                self.manual.insert(key.clone());
+            }
+            (true, false) => drop(self.manual.remove(key)),
             _ => {}
         }
         Some(result)

@@ -11,7 +11,7 @@ use super::{Key, Tracker, end_list};
 use crate::{
     Count, Notice, Pod,
     family::{Family, Member, Standing},
-    job::Selector,
+    job::{Selector, UID_LABELS},
     pod::{Finalizers, Owner},
     run::Run,
 };
@@ -139,7 +139,9 @@ impl Tracker {
         }
         if standing == Standing::Strays {
             let now = self.next_id;
-            self.tell_running(&key.namespace, |run| run.consider_stray(&pod, now));
+            let before = self.cached_pod(&pod.uid).into_iter().flat_map(labelled_jobs);
+            let named: BTreeSet<_> = before.chain(labelled_jobs(&pod)).collect();
+            self.tell_running(&key.namespace, named, |run| run.consider_stray(&pod, now));
         }
 
         let family = self.families.entry(key.clone()).or_insert_with(|| {
@@ -168,9 +170,11 @@ impl Tracker {
             if self.is_ended_with_finalizer(&member.pod) {
                 self.count_ended_with_finalizer(&key, false);
             }
-        }
-        if key.uid.is_empty() {
-            self.tell_running(&key.namespace, |run| run.forget_stray(uid));
+            if key.uid.is_empty() {
+                self.tell_running(&key.namespace, labelled_jobs(&member.pod), |run| {
+                    run.forget_stray(uid)
+                });
+            }
         }
         self.queue.push(&key);
     }
@@ -222,18 +226,24 @@ impl Tracker {
         }
     }
 
-    /// Gives a turn to each running Job of a namespace that is `concerned`.
-    fn tell_running(&mut self, namespace: &SmolStr, mut concerned: impl FnMut(&mut Run) -> bool) {
-        for key in self
-            .running
+    /// Gives a turn to each Job that is `concerned` with a stray pod: of those that its labels
+    /// have `named`, and those with a manual selector.
+    fn tell_running(
+        &mut self,
+        namespace: &SmolStr,
+        named: impl IntoIterator<Item = Key>,
+        mut concerned: impl FnMut(&mut Run) -> bool,
+    ) {
+        let manual = self
+            .manual
             .range(Key::strays(namespace)..)
-            .take_while(|key| key.namespace == *namespace)
-        {
-            if let Some(run) = self.families.get_mut(key).and_then(|family| family.run.as_mut())
+            .take_while(|key| key.namespace == *namespace);
+        for key in manual.cloned().chain(named) {
+            if let Some(run) = self.families.get_mut(&key).and_then(|family| family.run.as_mut())
                 && concerned(run)
             {
                 run.mark_dirty();
-                self.queue.push(key);
+                self.queue.push(&key);
             }
         }
     }
@@ -248,6 +258,11 @@ impl Tracker {
             self.notices.push(Notice::Count(Count::EndedWithFinalizer { added }));
         }
     }
+}
+
+fn labelled_jobs(pod: &Pod) -> impl Iterator<Item = Key> {
+    let uids = UID_LABELS.iter().filter_map(|label| pod.labels.as_ref()?.get(label));
+    uids.map(|uid| Key { namespace: pod.namespace.clone(), uid: uid.into() })
 }
 
 fn home_of(pod: &Pod) -> Key {

@@ -77,3 +77,48 @@ fn an_index_that_waits_keeps_its_place_and_holds_up_no_other() {
     assert_eq!(indexes, ["0", "1", "2", "0"]);
     assert_eq!(script.stored().status.failed, 1);
 }
+
+#[test]
+fn an_answer_from_before_the_backoff_was_lengthened_starts_nothing_early() {
+    let mut script = Script::new(&json!({}));
+    script.answer_all();
+    script.end(0, 1);
+    script.run_for(100);
+    let outdated = script.asked();
+    script.edit_job(
+        &json!({ "metadata": { "annotations": { "jobwright.dev/backoff-base": "1m" } } }),
+    );
+    script.run_for(100);
+    script.grant(&outdated);
+    script.run_for(59_000);
+    assert_eq!(script.created.len(), 1);
+    script.run_for(2000);
+    assert_eq!(script.created.len(), 2);
+}
+
+#[test]
+fn a_pod_that_timed_out_failed_when_it_was_deleted_even_after_a_restart() {
+    let rule = json!({ "action": "FailJob", "onExitCodes": { "operator": "In", "values": [137] } });
+    let mut script = Script::new(&json!({ "podFailurePolicy": { "rules": [rule] } }));
+    script.edit_job(
+        &json!({ "metadata": { "annotations": { "jobwright.dev/pending-timeout": "5m" } } }),
+    );
+    script.answer_all();
+    let (name, began) = (script.created[0].clone(), script.now);
+    let unready = json!({ "type": "Ready", "status": "False", "lastTransitionTime": began });
+    script.edit_pod(
+        &name,
+        &json!({ "spec": { "nodeName": "n" }, "status": { "conditions": [unready] } }),
+    );
+    script.run_for(301_000);
+
+    let unknown = json!({ "name": "main", "state": { "terminated": { "exitCode": 137, "finishedAt": null } } });
+    script.edit_pod(
+        &name,
+        &json!({ "status": { "phase": "Failed", "containerStatuses": [unknown] } }),
+    );
+    script.restart();
+    script.run_for(1000);
+    assert_eq!((script.finished(), script.stored().status.failed), (None, 1));
+    assert!(script.asked().failed_at.duration_since(began).as_secs() >= 300);
+}

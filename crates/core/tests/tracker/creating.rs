@@ -1,8 +1,8 @@
-use jobwright_core::{Reply, Request, naming};
+use jobwright_core::{Job, Reply, Request, naming};
 use jobwright_model::ApiError;
 use serde_json::json;
 
-use crate::script::{Script, timeout};
+use crate::script::{Script, decode, timeout};
 
 #[test]
 fn an_unclear_create_is_looked_up_and_then_repeated_under_the_same_name() {
@@ -81,4 +81,14 @@ fn fields_that_this_release_does_not_know_reach_the_pod() {
     let mut script = Script::new(&json!({ "template": { "spec": { "fromTheFuture": [1] } } }));
     script.answer_all();
     assert_eq!(script.pods[&script.created[0]]["spec"]["fromTheFuture"], json!([1]));
+}
+
+#[test]
+fn a_list_that_the_api_server_serves_as_null_is_empty() {
+    let policies =
+        json!({ "podFailurePolicy": { "rules": null }, "successPolicy": { "rules": null } });
+    let job: Job = decode(
+        &json!({ "metadata": { "name": "a", "uid": "a", "resourceVersion": "1" }, "spec": policies }),
+    );
+    assert!(job.spec.waits_for_termination());
 }

@@ -108,3 +108,19 @@ fn a_server_that_demands_a_start_time_gets_one() {
     assert!(script.stored().status.start_time.is_some());
     assert_eq!(script.events("FailedUpdate"), 0);
 }
+
+#[test]
+fn a_ledger_that_is_always_slow_still_frees_a_finished_job() {
+    let mut script = Script::new(&json!({}));
+    script.answer_all();
+    script.end(0, 0);
+    for _ in 0..20 {
+        script.now += Duration::from_secs(1);
+        for (id, request) in script.poll() {
+            let reply = script.apply(&request);
+            let impatient = matches!(request, Request::Record(_, wait) if wait.as_secs() < 1);
+            script.reply(id, if impatient { timeout() } else { reply });
+        }
+    }
+    assert!(script.finished().is_some() && !script.stored().awaits_record());
+}

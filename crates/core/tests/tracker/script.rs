@@ -228,7 +228,7 @@ impl Script {
                     }),
                 )
             }
-            Request::Record(finished) => {
+            Request::Record(finished, _) => {
                 self.ledger.push((**finished).clone());
                 ("record", Reply::Done)
             }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The one label that pods have and Jobs select.
-pub(crate) const LABEL: &str = "job";
+pub(crate) const LABEL: &str = "controller-uid";
 
 /// A Job, and the value of its pods' [`LABEL`].
 pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice) -> (Job, Uid) {

@@ -118,7 +118,11 @@ impl World {
         let now = self.now;
         self.oracle.pods[id].ended_at = Some(now);
         self.api.edit_pod(id, |pod| {
-            (pod.finished_at, pod.ready_since) = (stored(now), None);
+            pod.never_started = pod.phase == Phase::Pending;
+            // Containers that never ran have no time of their end.
+            if !pod.never_started {
+                (pod.finished_at, pod.ready_since) = (stored(now), None);
+            }
             if code == 0 {
                 (pod.phase, pod.trouble) = (Phase::Succeeded, None);
             } else {

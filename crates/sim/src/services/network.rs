@@ -75,7 +75,7 @@ impl Ask {
     }
 
     fn is_record(&self) -> bool {
-        matches!(self, Self::Request(Request::Record(_)))
+        matches!(self, Self::Request(Request::Record(..)))
     }
 }
 
@@ -111,7 +111,7 @@ impl World {
             Ask::Request(Request::CreatePod(pod)) => {
                 self.oracle.check_create_sent(pod, origin, &self.api)?;
             }
-            Ask::Request(Request::Record(record)) => self.oracle.record_sent(record, origin),
+            Ask::Request(Request::Record(record, _)) => self.oracle.record_sent(record, origin),
             _ => {}
         }
 

@@ -83,7 +83,7 @@ impl World {
             Request::CreatePod(pod) => Reply::Written(self.create_pod(pod, origin)?),
             Request::PatchPod(patch) => Reply::Written(self.patch_pod(patch)?),
             Request::WriteStatus(write) => Reply::Written(self.write_status(write, origin)?),
-            Request::Record(record) => self.record(record, origin)?,
+            Request::Record(record, _) => self.record(record, origin)?,
         })
     }
 

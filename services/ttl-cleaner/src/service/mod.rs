@@ -156,9 +156,9 @@ impl Shell {
             match self.cleaner.next_task(now) {
                 Some(Task::Delete(deletion)) => {
                     self.metrics.began(&deletion, now);
-                    self.start(requests::delete(self.api.clone(), deletion));
+                    self.start("delete", requests::delete(self.api.clone(), deletion));
                 }
-                Some(Task::Read(job)) => self.start(requests::read(self.api.clone(), job)),
+                Some(Task::Read(job)) => self.start("read", requests::read(self.api.clone(), job)),
                 Some(Task::Report(deletion)) => {
                     self.metrics.count(&deletion, "dry_run");
                     log(&deletion, "would delete, but this is a dry run");
@@ -168,9 +168,9 @@ impl Shell {
         }
     }
 
-    fn start(&mut self, request: impl Future<Output = Reply> + Send + 'static) {
+    fn start(&mut self, kind: &'static str, request: impl Future<Output = Reply> + Send + 'static) {
         let began = Instant::now();
-        let ticket = self.window.begin(began);
+        let ticket = self.window.begin(kind, began);
         // The first poll takes the request's share of `api_qps`, which the next turn must see.
         let mut request = Box::pin(request);
         let early = request.as_mut().now_or_never();
