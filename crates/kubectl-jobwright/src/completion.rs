@@ -35,7 +35,9 @@ enum Wanted {
 pub fn script(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kubectl-jobwright", &mut script);
-    screen::write(&String::from_utf8_lossy(&script))?;
+    // For bash, clap spells a name with a dash in two ways, and then never finds a command's flags.
+    let script = String::from_utf8_lossy(&script);
+    screen::write(&script.replace("kubectl__subcmd__jobwright", "kubectl__jobwright"))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -6,6 +6,7 @@ use jobwright_model::{CONTROLLER, Scope, policy::Policy};
 use serde_json::{Value, json};
 
 use crate::{
+    cluster::Event,
     replicas::{Replica, Service},
     screen::Line,
 };
@@ -78,6 +79,11 @@ pub fn pod(name: &str, patch: Value) -> Pod {
 pub fn failed(age: i64) -> Value {
     let state = json!({"terminated": {"exitCode": 1, "finishedAt": at(-age)}});
     json!({"phase": "Failed", "containerStatuses": [{"name": "main", "state": state}]})
+}
+
+pub fn warning(reason: &str, message: &str, age: i64) -> Event {
+    let last_timestamp = Some(at(-age));
+    Event { reason: reason.into(), message: message.into(), last_timestamp, ..Event::default() }
 }
 
 pub fn replica(service: Service, scope: Scope) -> Replica {

@@ -66,7 +66,7 @@ async fn run() -> Result<ExitCode> {
         Command::Explain(jobs) => explain::run(&options, &jobs, screen).await,
         Command::Watch(jobs) => watch::run(&options, &jobs, screen).await,
         Command::History(filter) => history::run(&options, &filter, screen).await,
-        Command::Doctor => doctor::run(&options, screen).await,
+        Command::Doctor => Box::pin(doctor::run(&options, screen)).await,
         Command::Completion { shell } => completion::script(shell),
     }
 }

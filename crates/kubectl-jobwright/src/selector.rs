@@ -69,7 +69,7 @@ fn requirement(text: &str) -> Option<(String, Test)> {
     let text = negated.unwrap_or(text);
     let (key, rest) = text.split_at(text.find(|c| !in_value(c) && c != '/').unwrap_or(text.len()));
     let rest = rest.trim_start();
-    let test = if rest.is_empty() {
+    let demand = if rest.is_empty() {
         Test::Present(negated.is_none())
     } else if negated.is_some() {
         return None;
@@ -86,7 +86,7 @@ fn requirement(text: &str) -> Option<(String, Test)> {
     } else {
         Test::In(values(rest.strip_prefix("in")?)?)
     };
-    (!key.is_empty()).then(|| (key.to_owned(), test))
+    (!key.is_empty()).then(|| (key.to_owned(), demand))
 }
 
 fn values(list: &str) -> Option<Vec<String>> {

@@ -96,16 +96,17 @@ pub fn cause(failure: &PodFailure) -> String {
     }
 }
 
-/// Which pod failed, where, when and how.
+/// How a pod failed, and then when and where.
 pub fn failure(failure: &PodFailure, now: Timestamp) -> String {
     let facts = [
         Some(format!("{} ago", age(failure.finished_at, now))),
+        Some(format!("pod {}", failure.pod)),
         failure.index.map(|index| format!("index {index}")),
         failure.container.as_ref().map(|container| format!("container {container}")),
         failure.node.as_ref().map(|node| format!("node {node}")),
     ];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
-    format!("{} ({}): {}", failure.pod, facts.join(", "), cause(failure))
+    format!("{} ({})", cause(failure), facts.join(", "))
 }
 
 /// An error and its causes, without those that an outer one already quotes.

@@ -89,11 +89,9 @@ pub(super) fn judge(
     let write = workload.as_ref().ok().and_then(last_write).filter(|(time, _)| *time > since);
     Some(match (write, workload) {
         (Some((time, what)), _) => clash(format!("it {what} {} ago", words::age(time, now))),
-        _ if !managers.is_empty() => {
-            CHECK.ok("The scope is all, and the built-in Job controller is off")
-        }
+        _ if !managers.is_empty() => CHECK.ok("Scope all, and the built-in Job controller is off"),
         (None, Ok(_)) => CHECK.ok(format!(
-            "The scope is all, and the built-in Job controller has written nothing in the last {}",
+            "Scope all, and the built-in Job controller has written nothing in the last {}",
             words::age(since, now)
         )),
         (None, Err(error)) => CHECK.unseen("list the pods and Jobs", error),

@@ -91,7 +91,7 @@ pub fn scheduler(pods: &Seen<Vec<Pod>>, delays: &[Event], now: Timestamp) -> Fin
         (None, None, Err(error)) => check.unseen("list its pods", error),
         (None, None, Ok(_)) => check.found(
             Verdict::Skipped,
-            "It has no pods here, and no Job has lately missed it",
+            "It has no pods here. No Job reports a delayed retry",
             "If it runs outside the cluster, ask its /readyz.",
         ),
     }

@@ -224,7 +224,9 @@ fn notes(facts: &Facts<'_>, state: State) -> Vec<Note> {
         if let Some(end) = deadline(job, facts.now).filter(|_| status.verdict().is_none()) {
             note("Deadline", format!("{}, by activeDeadlineSeconds", facts.when(end)));
         }
-        ttl::outlook(facts).into_iter().for_each(|text| note("TTL", text));
+        for text in ttl::outlook(facts) {
+            note("TTL", text);
+        }
     } else if job.awaits_record() {
         note("Warning", format!("The ledger does not have its record yet. {ASK_DOCTOR}"));
     }

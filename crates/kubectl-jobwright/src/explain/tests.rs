@@ -1,1 +1,258 @@
+use jobwright_model::Scope;
+use serde_json::{Value, json};
 
+use super::{
+    story::{State, Story},
+    *,
+};
+use crate::fixtures::{NOW, at, condition, failed, job, merge, pod, replica, text, warning};
+
+/// A Job in a healthy cluster, for a test to spoil.
+struct Case {
+    job: Value,
+    exempt: bool,
+    namespace: Metadata,
+    pods: Vec<Pod>,
+    warnings: Vec<Event>,
+    replicas: Seen<Vec<Replica>>,
+}
+
+impl Case {
+    fn new(job: Value) -> Self {
+        let replicas = [Service::Tracker, Service::Cleaner].map(|one| replica(one, Scope::Claimed));
+        Self {
+            job,
+            exempt: false,
+            namespace: Metadata::default(),
+            pods: Vec::new(),
+            warnings: Vec::new(),
+            replicas: Ok(replicas.into()),
+        }
+    }
+
+    fn with_state(mut self, mut state: Value) -> Self {
+        state["uid"] = "j".into();
+        let annotations = json!({"state.jobwright.dev/v1": state.to_string()});
+        merge(&mut self.job, json!({"metadata": {"annotations": annotations}}));
+        self
+    }
+
+    /// After three failures in a row, the last of them `age` seconds ago.
+    fn failing(age: i64) -> Self {
+        Self::new(json!({})).with_state(json!({"streak": {"counted": 3, "countedAt": at(-age)}}))
+    }
+
+    fn each_replica(&mut self, change: impl Fn(&mut Replica)) {
+        self.replicas.iter_mut().flatten().for_each(change);
+    }
+
+    fn set_default(&mut self, key: &str, value: &str) {
+        let annotations = [(format!("jobwright.dev/{key}").into(), value.into())].into();
+        self.each_replica(|one| one.defaults = Policy::read(&annotations, Level::Namespace).0);
+    }
+
+    fn annotate_namespace(&mut self, key: &str, value: &str) {
+        self.namespace.annotations.insert(format!("jobwright.dev/{key}").into(), value.into());
+    }
+
+    fn story(&self) -> Story {
+        story::tell(&Facts {
+            job: &job(self.job.clone()),
+            exempt: self.exempt,
+            namespace: Ok(&self.namespace),
+            pods: Ok(&self.pods),
+            warnings: Ok(&self.warnings),
+            replicas: self.replicas.as_deref(),
+            now: NOW,
+        })
+    }
+
+    /// `until` is in seconds from now.
+    #[track_caller]
+    fn expect(&self, state: State, until: Option<i64>, words: &str) {
+        let main = self.story().main;
+        assert_eq!((main.state, main.until), (state, until.map(at)), "{}", main.summary);
+        assert!(main.summary.contains(words), "{}", main.summary);
+    }
+}
+
+fn forbidden() -> Seen<Vec<Replica>> {
+    Err(ApiError::answer(403, "forbidden"))
+}
+
+#[test]
+fn a_backoff_follows_the_nearest_curve() {
+    let mut case = Case::failing(10);
+    case.expect(State::Backoff, Some(30), "It retries in 30s (12:00:30 UTC), after 3 failures");
+    case.set_default("backoff-base", "1m");
+    case.expect(State::Backoff, Some(230), "in 3m50s");
+    case.annotate_namespace("backoff-base", "5s");
+    case.expect(State::Backoff, Some(10), "in 10s");
+}
+
+#[test]
+fn without_the_leases_the_curve_comes_from_the_jobs_state() {
+    let state = json!({"streak": {"counted": 1, "countedAt": NOW}, "curve": {"base": "7m"}});
+    let case = Case { replicas: forbidden(), ..Case::new(json!({})).with_state(state) };
+    case.expect(State::Backoff, Some(420), "after a failure");
+    assert_eq!(case.story().notes.last().unwrap().topic, "Unknown");
+}
+
+#[test]
+fn an_overdue_retry_names_what_holds_it() {
+    Case::failing(41).expect(State::Starting, None, "about to act");
+    let mut case = Case::failing(100);
+    case.warnings.push(warning("RetryDelayed", "of an earlier retry", 200));
+    case.expect(State::RetryDelayed, None, "or else backoff-scheduler does not answer");
+    case.annotate_namespace("retry-rate", "0.5");
+    case.expect(State::RetryDelayed, None, "retry-rate of 0.5");
+    case.warnings.push(warning("RetryDelayed", "NATS is unreachable", 90));
+    case.expect(State::RetryDelayed, None, "ended 1m ago (11:59:00 UTC). NATS is unreachable.");
+}
+
+#[test]
+fn each_index_backs_off_by_its_own_last_failure() {
+    let of_index = |name, index: &str, earlier: &str, status| {
+        let annotations = json!({
+            "batch.kubernetes.io/job-completion-index": index,
+            "batch.kubernetes.io/job-index-failure-count": earlier,
+        });
+        pod(name, json!({"metadata": {"annotations": annotations}, "status": status}))
+    };
+    let mut case = Case::new(json!({
+        "spec": {"completionMode": "Indexed", "completions": 4, "parallelism": 4, "backoffLimitPerIndex": 3},
+        "status": {"failedIndexes": "3"},
+    }));
+    case.pods = vec![
+        of_index("a", "0", "2", failed(5)),
+        of_index("b", "1", "1", failed(5)),
+        of_index("c", "1", "0", failed(50)),
+        of_index("d", "3", "3", failed(1)),
+    ];
+    case.expect(State::Backoff, Some(15), "2 indexes wait to retry. The next is 1, in 15s");
+    case.pods.push(of_index("e", "1", "2", json!({"phase": "Running"})));
+    case.expect(State::Running, None, "1 pod at work");
+    assert_eq!(case.story().waits[0].until, Some(at(35)));
+}
+
+#[test]
+fn a_refusal_counts_only_while_pods_are_missing() {
+    let mut case = Case::failing(100);
+    case.warnings.push(warning("FailedCreate", "Error creating: a webhook says no", 9));
+    case.expect(State::Refused, None, "The answer 9s ago: a webhook says no.");
+    case.warnings.push(warning("FailedCreate", "exceeded quota: pods", 2));
+    case.expect(State::Quota, None, "It needs 1 more pod, but a ResourceQuota");
+    case.pods.push(pod("a", json!({"status": {"phase": "Running"}})));
+    assert!(case.story().waits.is_empty());
+}
+
+#[test]
+fn a_pending_pod_has_its_reason_and_its_timeout_but_time_behind_gates_does_not_count() {
+    let waiting = json!({"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}});
+    let status = json!({"containerStatuses": [{"name": "main", "state": waiting}]});
+    let mut case = Case::new(json!({}));
+    case.pods = vec![pod("a", json!({"status": status}))];
+    case.expect(State::Pending, None, "for 1m30s: ImagePullBackOff: no such image. No pending-");
+    case.set_default("pending-timeout", "2m");
+    case.expect(State::Pending, Some(30), "fails it in 30s");
+    case.pods = vec![pod("a", json!({"spec": {"schedulingGates": [{"name": "gate"}]}}))];
+    case.expect(State::Gated, None, "behind scheduling gates");
+    let annotations = json!({"state.jobwright.dev/ungated-at": at(-20)});
+    case.pods = vec![pod("a", json!({"metadata": {"annotations": annotations}}))];
+    case.expect(State::Pending, Some(100), "for 20s: not scheduled to a node");
+}
+
+#[test]
+fn a_job_that_starts_no_pods_says_why() {
+    let queued = json!({"kueue.x-k8s.io/queue-name": "gpu"});
+    let deleted = json!({"deletionTimestamp": NOW, "finalizers": ["jobwright.dev/unrecorded"]});
+    let replacing =
+        json!({"spec": {"podReplacementPolicy": "Failed"}, "status": {"terminating": 1}});
+    for (job, state, words) in [
+        (json!({"spec": {"suspend": true}}), State::Suspended, "spec.suspend"),
+        (
+            json!({"spec": {"suspend": true}, "metadata": {"labels": queued}}),
+            State::Suspended,
+            "gpu",
+        ),
+        (json!({"spec": {"parallelism": 0}}), State::Suspended, "spec.parallelism"),
+        (
+            json!({"spec": {"scheduling": {"policy": "gang"}}}),
+            State::Unsupported,
+            "spec.scheduling",
+        ),
+        (json!({"spec": {"managedBy": "a.io/b"}}), State::NotOurs, "a.io/b"),
+        (json!({"status": condition("FailureTarget", 1)}), State::Finishing, "has failed (Reason)"),
+        (json!({"metadata": deleted}), State::Deleting, "the ledger has its record"),
+        (replacing, State::Terminating, "waits for 1 pod"),
+    ] {
+        Case::new(job).expect(state, None, words);
+    }
+}
+
+#[test]
+fn whose_job_it_is_depends_on_the_trackers_scope() {
+    let mut case = Case::new(json!({"spec": {"managedBy": null}}));
+    case.expect(State::NotOurs, None, "built-in controller's");
+    case.each_replica(|replica| replica.scope = Scope::All);
+    case.expect(State::Starting, None, "");
+    case.each_replica(|replica| (replica.live, replica.renewed_at) = (false, at(-60)));
+    case.expect(State::NoTracker, None, "last seen 1m ago");
+    case.replicas = Ok(Vec::new());
+    case.with_state(json!({})).expect(State::NotOurs, None, "Jobwright ran it before");
+}
+
+#[test]
+fn the_nearest_ttl_decides() {
+    let mut case = Case::new(json!({"status": condition("Failed", 60)}));
+    case.set_default("ttl-after-succeeded", "1s");
+    case.expect(State::Failed, None, "Reason: The message. It has no TTL");
+    case.set_default("ttl-after-failed", "1h");
+    case.expect(State::Failed, Some(3540), "1h, from the cluster's defaults, runs out in 59m");
+    case.annotate_namespace("ttl-after-failed", "2m");
+    case.expect(State::Failed, Some(60), "from its Namespace");
+    case.exempt = true;
+    case.expect(State::Failed, None, "no default TTL applies");
+    merge(
+        &mut case.job,
+        json!({"metadata": {"annotations": {"jobwright.dev/ttl-after-failed": "?"}}}),
+    );
+    case.expect(State::Failed, None, "It is kept");
+    merge(&mut case.job, json!({"spec": {"ttlSecondsAfterFinished": 30}}));
+    case.expect(State::Failed, Some(-30), "from its spec, ran out 30s ago");
+}
+
+#[test]
+fn no_deletion_is_promised_that_nobody_will_carry_out() {
+    let spec = json!({"ttlSecondsAfterFinished": 90});
+    let mut case = Case::new(json!({"spec": spec, "status": condition("Complete", 60)}));
+    case.each_replica(|replica| replica.dry_run = true);
+    case.expect(State::Succeeded, None, "dry-run");
+    case.each_replica(|replica| replica.live = false);
+    case.expect(State::Succeeded, None, "no ttl-cleaner is live");
+    case.job["spec"]["managedBy"] = Value::Null;
+    case.expect(State::Succeeded, Some(30), "the built-in controller deletes it");
+    let unseen =
+        Case { replicas: forbidden(), ..Case::new(json!({"status": condition("Complete", 1)})) };
+    unseen.expect(State::Succeeded, None, "a default may apply");
+}
+
+#[test]
+fn the_text_leads_with_the_answer() {
+    let mut case = Case::new(json!({
+        "metadata": {"annotations": {"jobwright.dev/retry-rate": "1"}},
+        "spec": {"suspend": false, "activeDeadlineSeconds": 400, "ttlSecondsAfterFinished": 60},
+        "status": {"active": 1, "failed": 2},
+    }));
+    case.pods.push(pod("a", json!({"status": {"phase": "Running"}})));
+    let expected = [
+        "ml/pi: Running",
+        "  It has 1 pod at work.",
+        "",
+        "  Pods      0/1 succeeded, 1 active, 2 failed (6 allowed)",
+        "  Deadline  in 5m (12:05:00 UTC), by activeDeadlineSeconds",
+        "  TTL       1m after it finishes, from its spec",
+        "  Warning   Annotation jobwright.dev/retry-rate is accepted only on a Namespace.",
+    ];
+    assert_eq!(text(&view::details(&case.story(), None)), expected);
+}

@@ -63,8 +63,8 @@ pub fn details(jobs: &[JobFinished], now: Timestamp, columns: Option<usize>) -> 
         for failure in &job.failures {
             field("Failure", &words::failure(failure, now));
         }
-        let labels: Vec<_> =
-            job.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let chosen = job.labels.iter().filter(|(key, _)| !is_generated(key));
+        let labels: Vec<_> = chosen.map(|(key, value)| format!("{key}={value}")).collect();
         field("Labels", &labels.join(" "));
         field("UID", &job.job.uid);
         if job.truncated {
@@ -72,6 +72,11 @@ pub fn details(jobs: &[JobFinished], now: Timestamp, columns: Option<usize>) -> 
         }
     }
     lines
+}
+
+/// The API server's own labels only repeat the name and the UID.
+fn is_generated(label: &str) -> bool {
+    matches!(label.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name")
 }
 
 fn outcome(job: &JobFinished) -> Line {
@@ -107,7 +112,7 @@ mod tests {
             "message": "no\nroom\x1b[2J", "finishedAt": at(-70),
         });
         let job = json!({
-            "job": {"namespace": "ml", "name": "pi", "uid": "j"}, "labels": {"team": "a"},
+            "job": {"namespace": "ml", "name": "pi", "uid": "j"}, "labels": {"team": "a", "job-name": "pi"},
             "outcome": "failed", "reason": "FailedIndexes", "message": "Job has failed indexes",
             "createdAt": at(-200), "startedAt": at(-150), "finishedAt": at(-60), "completions": 3,
             "succeeded": 2, "failed": 1, "completedIndexes": "0,2", "failedIndexes": "1",
@@ -138,7 +143,7 @@ mod tests {
             "  Pods      2/3 succeeded, 1 failed",
             "  Indexes   succeeded: 0, 2",
             "  Indexes   failed: 1",
-            r"  Failure   pi-1-x (1m10s ago, index 1): exit 137, OOMKilled: no room\u{1b}[2J",
+            r"  Failure   exit 137, OOMKilled: no room\u{1b}[2J (1m10s ago, pod pi-1-x, index 1)",
             "  Labels    team=a",
             "  UID       j",
         ];

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jobwright_cluster::{Call, Resource};
+use jobwright_model::ApiError;
 use k8s_openapi::{
     api::core::v1::{Pod, Secret, Service},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -67,7 +68,12 @@ impl Target {
         let port = port(&self.service, pod).context("the Service leads to no port of it")?;
         let pods = kube::Api::<Pod>::namespaced(cluster.client.clone(), &self.namespace);
         let mut forwarder =
-            timeout(cluster.timeout, pods.portforward(&pod.name_any(), &[port])).await??;
+            match timeout(cluster.timeout, pods.portforward(&pod.name_any(), &[port])).await? {
+                Err(kube::Error::Api(status)) => {
+                    bail!(ApiError::answer(status.code, status.message))
+                }
+                other => other?,
+            };
         let mut remote = forwarder.take_stream(port).context("it has no stream for the port")?;
         // The NATS client can only dial an address. The port closes once it has done so.
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

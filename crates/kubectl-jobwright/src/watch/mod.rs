@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use board::Board;
 use jobwright_cluster::{Call, Resource, Watch};
 use jobwright_core::{Job, Pod};
-use jobwright_model::{Change, IndexSet, Uid};
+use jobwright_model::{ApiError, Change, IndexSet, Uid};
 use progress::{Progress, Stage};
 use serde::de::IgnoredAny;
 use tokio::{
@@ -43,12 +43,6 @@ pub async fn run(options: &Options, wanted: &Jobs, screen: Screen) -> Result<Exi
         outage: None,
     };
     let list = wanted.list(&cluster.namespace);
-    if let Some(name) = &wanted.name {
-        let job = cluster.api.read(Call::get(&Resource::JOBS, &cluster.namespace, name)).await?;
-        if let Some(code) = session.single_out(&job)? {
-            return Ok(code);
-        }
-    }
     // A watch retries in silence, so what it would never get past is tried first.
     let probe = list.clone().query("limit", "1");
     cluster.api.read::<IgnoredAny>(probe.clone()).await?;
@@ -59,6 +53,11 @@ pub async fn run(options: &Options, wanted: &Jobs, screen: Screen) -> Result<Exi
 
     let mut outages = outages(&cluster, probe);
     let mut jobs = Watch::start(&cluster.api, list);
+    if let Some(name) = &wanted.name
+        && let Some(code) = session.single_out(&first(&mut jobs, name).await?)?
+    {
+        return Ok(code);
+    }
     let mut frames = interval(FRAME);
     frames.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -72,6 +71,19 @@ pub async fn run(options: &Options, wanted: &Jobs, screen: Screen) -> Result<Exi
             () = ActiveIndexes::follow(session.active.as_mut()) => {}
             Ok(()) = outages.changed() => session.set_outage(outages.borrow_and_update().clone()),
             _ = frames.tick(), if session.canvas.is_some() => session.draw()?,
+        }
+    }
+}
+
+/// The named Job, from the watch itself: between a GET and the watch it could succeed and be gone.
+async fn first(jobs: &mut Watch<Job>, name: &str) -> Result<Job, ApiError> {
+    loop {
+        match jobs.next().await {
+            Change::Listed(job) => return Ok(job),
+            Change::ListEnded(_) => {
+                return Err(ApiError::answer(404, format!("jobs.batch {name:?} not found")));
+            }
+            _ => {}
         }
     }
 }
