@@ -230,6 +230,7 @@ impl Run {
             && !self.strict_start_time
         {
             self.strict_start_time = true;
+            self.writer.hurry();
         } else if !error.is_not_found() && !error.is_throttled() {
             turn.event(Event::warning(
                 self.job.object_ref(),

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Request,
     family::{MAX_IN_FLIGHT, Member, Pods},
+    job::ConditionType,
     naming::{self, ATTEMPTS},
     pod::{Finalizers, Phase},
     state::Streak,
@@ -171,8 +172,10 @@ impl Run {
         } else {
             census.tally.failures
         };
-        let may_create =
-            starting && !backing_off && !adopting && unrecorded == 0 && self.outdated.is_none();
+        // A resume is stored first: once there is a verdict, it is too late for that.
+        let current =
+            self.outdated.is_none() && self.job.status.holds(ConditionType::Suspended).is_none();
+        let may_create = starting && !backing_off && !adopting && unrecorded == 0 && current;
         let managed = Finalizers::managed_in(turn.config.scope);
         let mut step = self.creator.check(&self.job, turn);
         if step.is_none() && adopting && self.adoption.found_at.is_none() {

@@ -73,6 +73,11 @@ impl Writer {
         (self.dirty, self.urgent, self.dirty_since) = (false, false, None);
     }
 
+    /// Ends the pause after a failure whose cause is known to be over.
+    pub(super) fn hurry(&mut self) {
+        self.pace = Pace::default();
+    }
+
     pub(super) fn note_pod_request(&mut self) {
         self.pod_requests = self.pod_requests.saturating_add(1);
     }
