@@ -14,6 +14,8 @@ use crate::{
     watchdog,
 };
 
+const START_ATTEMPTS: u32 = 3;
+
 /// What to run besides etcd and the API server's defaults.
 #[derive(Clone, Debug, Default)]
 pub struct ControlPlaneOptions {
@@ -95,6 +97,22 @@ impl ControlPlane {
 
     /// Starts the API server unless it is running, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<()> {
+        let mut attempts = 1..START_ATTEMPTS;
+        loop {
+            match self.try_start_api_server().await {
+                Err(_) if self.api_server_gave_up() && attempts.next().is_some() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// On a busy machine its start-up hooks miss their deadlines. It then exits, and expects to be
+    /// started again.
+    fn api_server_gave_up(&self) -> bool {
+        !self.api_server.is_running() && self.api_server.log_tail(50).contains("PostStartHook")
+    }
+
+    async fn try_start_api_server(&self) -> Result<()> {
         self.api_server.spawn()?;
         let client = self.client()?;
         self.api_server.wait_until(|| get_text(&client, "/readyz")).await?;
