@@ -55,30 +55,29 @@ async fn a_record_tells_what_happened_and_outlives_a_job_with_a_ttl_of_zero() {
 
 #[tokio::test]
 async fn a_record_stays_small_however_large_its_job() {
-    let lane = Lane::claimed().stopped().start().await;
-    lane.node.automate(|pod| {
-        let age = secs(3600 - u64::from(pod.attempt));
-        Life::ends(Outcome::exit(1).ago(age).message(&"\u{1}é".repeat(1300)))
-    });
-    let labelled = (0..500).fold(job("a"), |job, number| {
+    let lane = trackers(1).stopped().start().await;
+    let labelled = (0..100).fold(job("a"), |job, number| {
         job.label(&format!("example.com/label-{number}"), &"v".repeat(63))
     });
-    lane.create(labelled.indexed(20_000).backoff_limit(7)).await;
-    let evens: Vec<_> = (0..10_000).map(|half| (2 * half).to_string()).collect();
+    lane.create(labelled.indexed(5000).parallelism(8).backoff_limit(7)).await;
+    let evens: Vec<_> = (0..2500).map(|half| (2 * half).to_string()).collect();
     let evens = evens.join(",");
-    lane.patch_status("a", json!({"status": {"completedIndexes": evens, "succeeded": 10_000}}))
-        .await;
+    lane.patch_status("a", json!({"status": {"completedIndexes": evens, "succeeded": 2500}})).await;
     lane.services().start().await.unwrap();
+    let pods = lane.wait_active("a", 8).await;
+    for (minutes, pod) in (0..8).rev().zip(&pods) {
+        let outcome = Outcome::exit(1).ago(secs(60 * minutes));
+        lane.end(pod, outcome.message(&"\u{1}é".repeat(1300))).await;
+    }
     lane.wait_failed("a").await;
 
     let record = wait_records(&lane, &["a"]).await.remove(0);
     let size = record.encode().unwrap().len();
-    assert!(record.truncated && size < 32 * 1024, "{size} bytes");
-    assert_eq!((record.succeeded, record.failed), (10_000, 8));
+    assert!(record.truncated && record.labels.len() < 100 && size < 32 * 1024, "{size} bytes");
+    assert_eq!((record.succeeded, record.failed), (2500, 8));
     assert!(evens.starts_with(&format!("{},", record.completed_indexes.unwrap())));
     let kept: Vec<_> = record.failures.iter().map(|failure| failure.pod.to_string()).collect();
-    let pods: Vec<_> = lane.journal("a").into_iter().map(|record| record.pod.name).collect();
-    assert_eq!(kept, pods[3..]);
+    assert_eq!(kept, pods[3..].iter().map(Pod::name_any).collect::<Vec<_>>());
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use futures::{StreamExt, stream};
 use jobwright_e2e::*;
 use kube::{Api, api::PostParams};
 
@@ -42,6 +43,54 @@ async fn a_throttled_request_is_not_repeated_before_its_retry_after() {
         assert_eq!(throttled.answered, Some(429));
         assert!(gap >= secs(2), "{} was repeated after {gap:?}", next.request.path);
     }
+}
+
+#[tokio::test]
+async fn a_throttled_page_is_repeated_without_starting_its_list_again() {
+    const PAGE: usize = 500;
+    let lane = trackers(1).stopped().start().await;
+    let bystander = json!({
+        "metadata": {"generateName": "bystander-"},
+        "spec": {
+            "schedulingGates": [{"name": "example.com/gate"}],
+            "containers": [{"name": "main", "image": "busybox"}],
+        },
+    });
+    let (pods, bystander) = (lane.api::<Pod>(), serde_json::from_value(bystander).unwrap());
+    stream::iter(0..=PAGE)
+        .for_each_concurrent(16, async |_| {
+            pods.create(&PostParams::default(), &bystander).await.unwrap();
+        })
+        .await;
+    let later_page = Match::new(Verb::List, "pods").path_contains("continue=");
+    lane.proxy.on(later_page.times(1), Action::Fail(Failure::RetryAfter(429, 1)));
+    lane.services().start().await.unwrap();
+    run_one_pod(&lane).await;
+
+    let pages = lane.proxy.log(&Match::new(Verb::List, "pods"));
+    let [_, throttled, next, ..] = &pages[..] else { panic!("fewer than three requests") };
+    assert_eq!((throttled.answered, &throttled.request.path), (Some(429), &next.request.path));
+}
+
+#[tokio::test]
+async fn a_flood_of_warnings_does_not_hold_up_a_new_job() {
+    // At this rate the Warnings take more than a minute.
+    let lane = trackers(1).env("JOBWRIGHT_API_QPS", "3").start().await;
+    for number in 0..10 {
+        let mistaken = (0..20).fold(job(&format!("j{number}")).suspended(), |job, key| {
+            job.annotation(&format!("jobwright.dev/unknown-{key}"), "")
+        });
+        lane.create(mistaken).await;
+    }
+    let warnings = || {
+        lane.proxy.log(&Match::new(Verb::Create, "events").body_contains("InvalidAnnotation")).len()
+    };
+    eventually("the flood to begin", async || equal(warnings() > 0, true)).await;
+
+    lane.create(job("one")).await;
+    lane.wait_pod("one").await;
+    let so_far = warnings();
+    eventually("the flood to go on", async || equal(warnings() > so_far, true)).await;
 }
 
 #[tokio::test]

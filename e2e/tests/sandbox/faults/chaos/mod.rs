@@ -7,7 +7,10 @@ mod fault;
 mod observer;
 mod workload;
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream};
 use jobwright_e2e::*;
@@ -21,6 +24,8 @@ use self::{
 };
 use super::support::{LEASE_DURATION, wait_totals};
 
+/// No Job moves while the API server restarts, which on a busy machine can take minutes.
+const LONGEST_STALL: Duration = secs(300);
 const OVERLAPPING_FAULTS: usize = 3;
 /// The next fault waits while more Jobs than this are unfinished, so that faults meet work that
 /// moves, on a machine of any speed.

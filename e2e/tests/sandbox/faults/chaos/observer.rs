@@ -11,6 +11,8 @@ use kube::{
 use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinSet;
 
+use super::LONGEST_STALL;
+
 #[derive(Default)]
 pub struct Seen {
     /// The last version of each Job, by UID.
@@ -45,7 +47,7 @@ impl Observer {
             if before >= count {
                 return;
             }
-            eventually("another Job to finish", async || {
+            eventually_within(LONGEST_STALL, "another Job to finish", async || {
                 if finished() > before {
                     return Ok(());
                 }

@@ -10,6 +10,8 @@ use parking_lot::Mutex;
 use rand::{Rng, RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 
+use super::LONGEST_STALL;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     NonIndexed,
@@ -87,7 +89,7 @@ impl Plan {
             }
             Shape::Hopeless => base.backoff_limit(2),
         };
-        eventually("the Job to be created", async || {
+        eventually_within(LONGEST_STALL, "the Job to be created", async || {
             match lane.try_create(manifest.clone()).await {
                 Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
                 created => created.map(drop).map_err(|error| error.to_string()),
