@@ -85,7 +85,7 @@ async fn a_flood_of_warnings_does_not_hold_up_a_new_job() {
     let warnings = || {
         lane.proxy.log(&Match::new(Verb::Create, "events").body_contains("InvalidAnnotation")).len()
     };
-    eventually("the flood to begin", async || equal(warnings() > 0, true)).await;
+    eventually("the flood to use up the first burst", async || equal(warnings() > 5, true)).await;
 
     lane.create(job("one")).await;
     lane.wait_pod("one").await;
