@@ -3,6 +3,11 @@
 
 mod basics;
 mod bus;
+mod faults;
+mod field_cases;
 mod harness;
 mod operation;
+mod parity;
+mod plugin;
+mod policies;
 mod ttl;
