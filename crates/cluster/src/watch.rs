@@ -176,10 +176,9 @@ impl<T: DeserializeOwned + Versioned> Follower<T> {
 
     async fn pass_on(&mut self, line: &[u8]) -> Result<(), Break> {
         #[derive(Deserialize)]
-        struct Line<'a> {
+        struct Line<'a, T> {
             r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
+            object: T,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -193,11 +192,17 @@ impl<T: DeserializeOwned + Versioned> Follower<T> {
             resource_version: Option<Version>,
         }
 
+        // Nearly every line is a readable object, and is gone over only once.
+        if let Ok(Line { r#type: "ADDED" | "MODIFIED", object }) = serde_json::from_slice(line) {
+            self.emit_change(object, Change::Applied).await;
+            return Ok(());
+        }
         // Nobody knows what a garbled line said, so only a new list makes the cache true again.
-        let Line { r#type, object } = serde_json::from_slice(line).map_err(|error| {
-            self.position = None;
-            unreadable(&error)
-        })?;
+        let Line::<&RawValue> { r#type, object } =
+            serde_json::from_slice(line).map_err(|error| {
+                self.position = None;
+                unreadable(&error)
+            })?;
         let outline = || serde_json::from_str::<Outline>(object.get()).unwrap_or_default();
         let change: fn(T) -> Change<T> = match r#type {
             "ADDED" | "MODIFIED" => Change::Applied,
@@ -216,16 +221,18 @@ impl<T: DeserializeOwned + Versioned> Follower<T> {
             }
         };
         match self.api.decode::<T>(&self.list, object) {
-            Some(object) => {
-                let version = object.version();
-                self.emit(change(object)).await;
-                self.position = Some(version);
-            }
+            Some(object) => self.emit_change(object, change).await,
             // An earlier, readable version of it may be cached.
             None if r#type == "DELETED" => return Err(Break::Expired),
             None => self.position = outline().metadata.resource_version.or(self.position),
         }
         Ok(())
+    }
+
+    async fn emit_change(&mut self, object: T, change: fn(T) -> Change<T>) {
+        let version = object.version();
+        self.emit(change(object)).await;
+        self.position = Some(version);
     }
 
     async fn emit(&mut self, change: Change<T>) {

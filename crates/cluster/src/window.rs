@@ -6,8 +6,9 @@ use tokio::time::Instant;
 const MIN: usize = 2;
 const START: usize = 16;
 const MAX: usize = 128;
-/// Answers this quick never count as a sign of load.
-const PROMPT: Duration = Duration::from_millis(100);
+/// Answers this quick never count as a sign of load. A busy server spends less on each write when
+/// many are in flight, since etcd then batches them.
+const PROMPT: Duration = Duration::from_millis(250);
 /// An older request gives up its place: it may be stuck in one namespace's webhook.
 const STUCK: Duration = Duration::from_secs(1);
 /// The bound on requests in flight, stuck ones included.
@@ -146,7 +147,7 @@ mod tests {
 
     #[test]
     fn it_closes_for_a_server_that_slows_down_under_load() {
-        assert!((4..=12).contains(&settle(30, |load| 10 * load as u64)));
+        assert!((4..=12).contains(&settle(30, |load| 25 * load as u64)));
     }
 
     #[test]

@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use jobwright_core::{Config, Reply, Request, RequestId, Tracker};
 use jobwright_model::{Assignment, Change, Receipt, Scope, Version, policy::Policy, stable_hash};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smol_str::SmolStr;
 
 use super::wire::{self, Stage, Wire};
@@ -122,7 +121,12 @@ impl World {
         Ok(())
     }
 
-    fn grant(&mut self, id: RequestId, uid: &str, body: impl FnOnce() -> Value) -> Result<()> {
+    fn grant<T: Serialize>(
+        &mut self,
+        id: RequestId,
+        uid: &str,
+        body: impl FnOnce() -> T,
+    ) -> Result<()> {
         timed(&mut self.spent.encoding, || serde_json::to_vec(&body()).map(black_box).map(drop))?;
         let reply = Reply::Written(Receipt { uid: uid.into(), version: self.version });
         self.decide(|tracker, now| tracker.on_reply(id, reply, now));
@@ -156,11 +160,10 @@ impl World {
 /// In the two passes of the service's watch: first the envelope, then the object.
 fn decode<T: DeserializeOwned>(line: &str) -> serde_json::Result<T> {
     #[derive(Deserialize)]
-    struct Envelope<'a> {
-        #[serde(borrow)]
-        object: &'a RawValue,
+    struct Envelope<T> {
+        object: T,
     }
-    serde_json::from_str(serde_json::from_slice::<Envelope>(line.as_bytes())?.object.get())
+    Ok(serde_json::from_slice::<Envelope<T>>(line.as_bytes())?.object)
 }
 
 fn suffix(name: &str) -> &str {

@@ -1,10 +1,10 @@
 //! From a pod template to a pod.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jobwright_events::JobRef;
 use jobwright_model::Uid;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 use smol_str::SmolStr;
 
@@ -71,26 +71,64 @@ pub struct NewPod {
     pub(crate) template: Arc<Template>,
 }
 
-impl NewPod {
-    /// The body of the create request.
-    pub fn body(&self) -> Value {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Parts {
-            metadata: Inherited,
-            spec: Map<String, Value>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Inherited {
-            labels: Map<String, Value>,
-            annotations: Map<String, Value>,
-            finalizers: Vec<String>,
-        }
+/// JSON that is taken apart only where it changes. The rest of a template is copied as text.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Piece<'a> {
+    Text(&'a RawValue),
+    Made(Value),
+    List(Vec<Piece<'a>>),
+    Object(Fields<'a>),
+}
 
-        // A template of another shape yields a pod that the API server refuses, saying why.
-        let Parts { metadata: Inherited { mut labels, mut annotations, mut finalizers }, mut spec } =
-            serde_json::from_str(self.template.raw.get()).unwrap_or_default();
+type Fields<'a> = BTreeMap<SmolStr, Piece<'a>>;
+
+impl<'a> Piece<'a> {
+    fn read<T: Deserialize<'a>>(&self) -> Option<T> {
+        let Self::Text(text) = self else { return None };
+        serde_json::from_str(text.get()).ok()
+    }
+
+    fn fields(&self) -> Option<Fields<'a>> {
+        let fields: BTreeMap<SmolStr, &RawValue> = self.read()?;
+        Some(fields.into_iter().map(|(key, text)| (key, Self::Text(text))).collect())
+    }
+
+    fn items(&self) -> Option<Vec<Self>> {
+        Some(self.read::<Vec<&RawValue>>()?.into_iter().map(Self::Text).collect())
+    }
+}
+
+impl NewPod {
+    /// The body of the create request. A template of the wrong shape yields a pod that the API
+    /// server refuses, saying why.
+    pub fn body(&self) -> impl Serialize {
+        let template = Piece::Text(&self.template.raw).fields().unwrap_or_default();
+        let metadata = self.metadata(template.get("metadata").and_then(Piece::read));
+        let mut spec = template.get("spec").and_then(Piece::fields).unwrap_or_default();
+        if let Some(index) = self.index {
+            spec.insert(
+                "hostname".into(),
+                Piece::Made(format!("{}-{index}", self.job.name).into()),
+            );
+            for list in ["initContainers", "containers"] {
+                if let Some(containers) = spec.get(list).and_then(Piece::items) {
+                    let containers = containers.into_iter().map(with_index_variable).collect();
+                    spec.insert(list.into(), Piece::List(containers));
+                }
+            }
+        }
+        BTreeMap::from([
+            ("apiVersion", Piece::Made("v1".into())),
+            ("kind", Piece::Made("Pod".into())),
+            ("metadata", Piece::Made(metadata)),
+            ("spec", Piece::Object(spec)),
+        ])
+    }
+
+    fn metadata(&self, inherited: Option<Inherited>) -> Value {
+        let Inherited { mut labels, mut annotations, mut finalizers } =
+            inherited.unwrap_or_default();
         for finalizer in self.finalizer.names() {
             if !finalizers.iter().any(|present| present == finalizer) {
                 finalizers.push(finalizer.to_owned());
@@ -99,12 +137,6 @@ impl NewPod {
         if let Some(index) = self.index {
             labels.insert(INDEX.into(), index.to_string().into());
             annotations.insert(INDEX.into(), index.to_string().into());
-            spec.insert("hostname".into(), format!("{}-{index}", self.job.name).into());
-            for list in ["initContainers", "containers"] {
-                let containers =
-                    spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-                containers.filter_map(Value::as_object_mut).for_each(add_index_variable);
-            }
         }
         if let Some(IndexFailures { counted, ignored }) = self.failures {
             annotations.insert(FAILURE_COUNT.into(), counted.to_string().into());
@@ -112,33 +144,43 @@ impl NewPod {
                 annotations.insert(IGNORED_COUNT.into(), ignored.to_string().into());
             }
         }
-        let mut pod = json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {
-                "name": self.name,
-                "generateName": naming::generate_name(&self.job, self.index),
-                "namespace": self.job.namespace,
-                "labels": labels,
-                "annotations": annotations,
-                "finalizers": finalizers,
-                "ownerReferences": [crate::effect::owner_reference(&self.job)],
-            },
-        });
-        // Moved in, where the macro would copy it.
-        pod["spec"] = spec.into();
-        pod
+        json!({
+            "name": self.name,
+            "generateName": naming::generate_name(&self.job, self.index),
+            "namespace": self.job.namespace,
+            "labels": labels,
+            "annotations": annotations,
+            "finalizers": finalizers,
+            "ownerReferences": [crate::effect::owner_reference(&self.job)],
+        })
     }
 }
 
-fn add_index_variable(container: &mut Map<String, Value>) {
-    let Some(variables) = container.entry("env").or_insert_with(|| json!([])).as_array_mut() else {
-        return;
-    };
-    if !variables.iter().any(|variable| variable["name"] == INDEX_VARIABLE) {
-        let field = format!("metadata.labels['{INDEX}']");
-        variables.push(
-            json!({ "name": INDEX_VARIABLE, "valueFrom": { "fieldRef": { "fieldPath": field } } }),
-        );
+/// What a pod takes from its template's metadata.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Inherited {
+    labels: Map<String, Value>,
+    annotations: Map<String, Value>,
+    finalizers: Vec<String>,
+}
+
+fn with_index_variable(container: Piece<'_>) -> Piece<'_> {
+    #[derive(Deserialize)]
+    struct Variable {
+        name: SmolStr,
     }
+
+    let Some(mut fields) = container.fields() else { return container };
+    let mut variables = fields.get("env").and_then(Piece::items).unwrap_or_default();
+    let mut present = variables.iter().filter_map(Piece::read::<Variable>);
+    if present.any(|variable| variable.name == INDEX_VARIABLE) {
+        return container;
+    }
+    let field = format!("metadata.labels['{INDEX}']");
+    variables.push(Piece::Made(
+        json!({ "name": INDEX_VARIABLE, "valueFrom": { "fieldRef": { "fieldPath": field } } }),
+    ));
+    fields.insert("env".into(), Piece::List(variables));
+    Piece::Object(fields)
 }

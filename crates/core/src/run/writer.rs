@@ -20,7 +20,7 @@ const LONGEST_SPACING: Duration = Duration::from_secs(1);
 const COUNTER_SPACING: Duration = Duration::from_millis(100);
 /// How long a change waits for requests in flight, whose effects it would rather include.
 const PATIENCE: Duration = Duration::from_millis(200);
-/// A write goes ahead of waiting pod requests only after this many of them.
+/// A write goes ahead of waiting pod requests only after this many of them, and a second.
 const POD_REQUESTS_PER_WRITE: u32 = 32;
 /// Conflicts in a row that are retried at once.
 const QUICK_CONFLICTS: u32 = 3;
@@ -102,10 +102,11 @@ impl Writer {
         let spaced = self.last_at.is_none_or(|last| {
             spacing.is_zero() || last > turn.now || turn.reached(after(last, spacing))
         });
+        let patience = if at.competing { LONGEST_SPACING } else { PATIENCE };
         spaced
             && (!(at.competing || at.pod_requests_in_flight)
                 || since > turn.now
-                || turn.reached(after(since, PATIENCE)))
+                || turn.reached(after(since, patience)))
     }
 
     pub(super) fn send(&mut self, mut draft: Draft, job: &Job, turn: &Turn<'_>) -> Step {

@@ -192,7 +192,7 @@ impl Script {
                 return conflict;
             }
             Request::CreatePod(new) => {
-                let mut pod = new.body();
+                let mut pod = json!(new.body());
                 pod["metadata"]["uid"] = format!("pod-{:05}", self.created.len()).into();
                 pod["metadata"]["creationTimestamp"] = format!("{:.0}", self.now).into();
                 self.created.push(new.name.to_string());
