@@ -1,10 +1,11 @@
-//! The tracker: every cached Job and pod, and whose turn it is.
+//! The tracker: every cached Job and pod, and which of them are this replica's.
 
 mod births;
 mod jobs;
 mod namespaces;
 mod pods;
 mod queue;
+mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,12 +15,13 @@ use jobwright_events::{JobRef, RetryDue, RetryId, RetryScheduled};
 use jobwright_model::{Assignment, Scope, Uid, Version, policy::Policy};
 use namespaces::Namespaces;
 use queue::Queue;
+use requests::Flight;
 use smol_str::SmolStr;
 
 use crate::{
-    Count, Notice, Reply, Request, RequestId,
-    family::{Family, Learned, Standing},
-    turn::{Purpose, Step, Turn},
+    Notice, RequestId,
+    family::{Family, Standing},
+    turn::Turn,
 };
 
 /// Up to this many Jobs that change hands get a list of their pods each; more share one of all.
@@ -77,17 +79,6 @@ impl Key {
     fn is_owned(&self, assignment: &Assignment) -> bool {
         assignment.owns(if self.uid.is_empty() { &self.namespace } else { &self.uid })
     }
-}
-
-struct Flight {
-    key: Key,
-    purpose: Purpose,
-    queued_at: Timestamp,
-    began: Timestamp,
-    /// Whether the Job is Indexed, if it was running.
-    indexed: Option<bool>,
-    /// The version that a status write is for.
-    base: Option<Version>,
 }
 
 /// The Job controller, without I/O.
@@ -149,100 +140,9 @@ impl Tracker {
         self.jobs_seen.is_some() && self.pods_seen.is_some() && self.namespaces.is_synced()
     }
 
-    /// The next request, if there is anything to do.
-    pub fn poll(&mut self, now: Timestamp) -> Option<(RequestId, Request)> {
-        if !self.is_synced() {
-            return None;
-        }
-        self.queue.now = now;
-        while self.timers.first().is_some_and(|(time, _)| *time <= now) {
-            if let Some((_, key)) = self.timers.pop_first() {
-                self.queue.push(&key);
-            }
-        }
-        loop {
-            let (key, queued_at) = self.queue.pop()?;
-            let owned = key.is_owned(&self.assignment);
-            let Some((step, over, wake)) = self.with_family(&key, now, |family, turn| {
-                let step = family.plan(owned, turn);
-                family.in_flight += usize::from(step.is_some());
-                (step, family.is_over(turn), turn.wake)
-            }) else {
-                continue;
-            };
-            self.set_timer(&key, wake.filter(|_| !over));
-            if over {
-                self.families.remove(&key);
-            }
-            let Some(step) = step else { continue };
-            let run = self
-                .families
-                .get(&key)
-                .filter(|family| family.standing == Standing::Running)
-                .and_then(|family| family.run.as_ref());
-            let indexed = run.map(|run| run.job().spec.is_indexed());
-            self.queue.push(&key);
-            // A slow ledger must not use up the namespace's room at the API server.
-            if !matches!(step.purpose, Purpose::Record) {
-                self.queue.request_began(&key.namespace);
-            }
-            let id = self.tick();
-            let Step { request, purpose } = step;
-            let base =
-                if let Request::WriteStatus(write) = &request { Some(write.version) } else { None };
-            self.flights.insert(id, Flight { key, purpose, queued_at, began: now, indexed, base });
-            return Some((id, request));
-        }
-    }
-
-    /// When a timer runs out.
-    pub fn next_wake(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(time, _)| *time).filter(|_| self.is_synced())
-    }
-
     /// What there is to pass on.
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
-    }
-
-    /// Takes the answer to a request.
-    pub fn on_reply(&mut self, id: RequestId, reply: Reply, now: Timestamp) {
-        self.queue.now = now;
-        let Some(Flight { key, purpose, queued_at, began, indexed, base }) =
-            self.flights.remove(&id)
-        else {
-            return;
-        };
-        if let (Reply::Written(receipt), Some(base)) = (&reply, base)
-            && base < receipt.version
-        {
-            self.births.written(id, receipt.version);
-        }
-        if !matches!(purpose, Purpose::Record) {
-            self.queue.request_ended(&key.namespace);
-        }
-        self.queue.push(&key);
-        if let Some(indexed) = indexed.filter(|_| !matches!(purpose, Purpose::Record)) {
-            self.notices.push(Notice::Count(Count::Sync {
-                indexed,
-                succeeded: !matches!(&reply, Reply::Failed(error) if !error.is_not_found()),
-                action: purpose.action(),
-                waited: began.duration_since(queued_at).try_into().unwrap_or_default(),
-                took: now.duration_since(began).try_into().unwrap_or_default(),
-            }));
-        }
-        let learned = self.with_family(&key, now, |family, turn| {
-            family.in_flight -= 1;
-            family.answered(id, purpose, reply, turn)
-        });
-        match learned {
-            None | Some(Learned::Nothing) => {}
-            Some(Learned::Job(job)) => self.learn_job(*job, now),
-            Some(Learned::Pod(pod)) => self.learn_pod(*pod, now),
-            Some(Learned::Pods(pods, version, selector)) => {
-                self.learn_pods(&key, pods, (version, selector), now);
-            }
-        }
     }
 
     /// Takes a new division of the work among replicas. Pass it also when a lapsed Lease is back
@@ -358,14 +258,6 @@ impl Tracker {
             _ => {}
         }
         Some(result)
-    }
-
-    fn set_timer(&mut self, key: &Key, time: Option<Timestamp>) {
-        let Some(family) = self.families.get_mut(key) else { return };
-        if let Some(old) = std::mem::replace(&mut family.timer, time) {
-            self.timers.remove(&(old, key.clone()));
-        }
-        self.timers.extend(time.map(|time| (time, key.clone())));
     }
 
     fn relist_pods(&mut self) {
