@@ -18,6 +18,8 @@ pub(crate) struct Turn<'a> {
     /// The policy of the Namespace, over the cluster's defaults.
     pub(crate) inherited: Policy,
     pub(crate) bus_up: bool,
+    /// Whether more than one Job is running.
+    pub(crate) has_company: bool,
     /// When the list of all pods that is under way was asked for.
     pub(crate) relisting: Option<RequestId>,
     pub(crate) notices: &'a mut Vec<Notice>,

@@ -38,6 +38,7 @@ pub(super) struct Tally {
     pub(super) tracked: u32,
     pub(super) occupying: u32,
     pub(super) running: u32,
+    pub(super) unwatched: u32,
     pub(super) restarts: u32,
     /// Unrecorded failures, ignored ones included.
     pub(super) failures: u32,
@@ -212,6 +213,7 @@ impl Tally {
             (&mut self.tracked, class.tracked.into()),
             (&mut self.occupying, class.occupies.into()),
             (&mut self.running, (class.role == Role::Running).into()),
+            (&mut self.unwatched, class.unwatched.into()),
             (&mut self.restarts, class.restarts),
             (&mut self.failures, (failure.is_some() && !held).into()),
             (

@@ -66,6 +66,10 @@ impl Creator {
         !self.pending.is_empty()
     }
 
+    pub(super) fn expected(&self) -> usize {
+        self.pending.len()
+    }
+
     pub(super) fn burn(&mut self, attempt: Attempt) {
         self.burned.insert(attempt);
     }

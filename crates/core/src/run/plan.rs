@@ -21,6 +21,12 @@ use crate::{
     turn::{Purpose, Step, Turn},
 };
 
+/// This many new pods that the watch has not shown mean that it lags. An API server can accept
+/// writes faster than it reports them, and every Job then waits behind the backlog.
+const WATCH_LAG: u32 = 6;
+/// So until the watch has caught up, a Job that is not alone keeps to this many pod requests.
+const IN_FLIGHT_WHILE_LAGGING: usize = 4;
+
 impl Run {
     pub(crate) fn plan(&mut self, pods: &mut Pods, turn: &mut Turn<'_>) -> Option<Step> {
         let unsupported = self.job.spec.unsupported();
@@ -181,8 +187,11 @@ impl Run {
         if step.is_none() && adopting && self.adoption.found_at.is_none() {
             step = self.adoption.adopt(&self.job, turn);
         }
+        let giving_way = turn.has_company
+            && census.tally.unwatched >= WATCH_LAG
+            && self.creator.expected() + pods.chores.in_flight() >= IN_FLIGHT_WHILE_LAGGING;
         for create in [self.create_first, !self.create_first] {
-            if step.is_none() {
+            if step.is_none() && !giving_way {
                 step = match create {
                     true if may_create => self.create(census, pods, turn),
                     true => None,

@@ -78,6 +78,8 @@ pub(super) struct Class {
     pub(super) tracked: bool,
     /// Whether it takes up one of the Job's places.
     pub(super) occupies: bool,
+    /// Whether only the reply to its create has shown it, and the watch has not yet.
+    pub(super) unwatched: bool,
     pub(super) restarts: u32,
     /// When it will have been Pending for too long.
     pub(super) deadline: Option<Timestamp>,
@@ -165,6 +167,7 @@ impl Rules<'_> {
             tracked: findings.tracked,
             occupies: role != Role::Spent
                 || (activity == Activity::Terminating && spec.waits_for_termination()),
+            unwatched: pod.labels.is_none(),
             restarts: if can_restart { pod.restarts.total } else { 0 },
             deadline: deadline.filter(|_| role == Role::Running),
         }

@@ -88,6 +88,8 @@ impl Key {
 pub struct Tracker {
     config: Config,
     families: BTreeMap<Key, Box<Family>>,
+    /// How many families have [`Standing::Running`].
+    running: usize,
     /// The running Jobs with a manual selector, which any pod of their namespace may match.
     manual: BTreeSet<Key>,
     /// Each cached pod's family.
@@ -117,6 +119,7 @@ impl Tracker {
         Self {
             config,
             families: BTreeMap::new(),
+            running: 0,
             manual: BTreeSet::new(),
             homes: BTreeMap::new(),
             dropped_early: BTreeMap::new(),
@@ -239,13 +242,16 @@ impl Tracker {
             config: &self.config,
             inherited: self.namespaces.policy(&key.namespace).or(&self.config.defaults),
             bus_up: self.bus_up,
+            has_company: self.running > 1,
             relisting: self.relisting,
             notices: &mut self.notices,
             wake: None,
         };
         let was_running = family.standing == Standing::Running;
         let result = act(family, &mut turn);
-        match (was_running, family.standing == Standing::Running) {
+        let is_running = family.standing == Standing::Running;
+        self.running = self.running + usize::from(is_running) - usize::from(was_running);
+        match (was_running, is_running) {
             (false, true)
                 if family
                     .run

@@ -117,3 +117,30 @@ fn a_pod_that_lands_after_the_record_changes_no_count() {
     assert_eq!(script.finished().unwrap(), "DeadlineExceeded");
     assert_eq!((script.stored().status.failed, script.pods.len()), (0, 0));
 }
+
+#[test]
+fn a_job_that_outruns_the_watch_slows_down_only_if_others_are_running() {
+    for (has_company, slowed) in [(false, false), (true, true)] {
+        let mut script = Script::new(&json!({ "completions": 500, "parallelism": 500 }));
+        if has_company {
+            let mut other = script.job.clone();
+            other["metadata"]["uid"] = "other".into();
+            other["spec"]["suspend"] = true.into();
+            script.tracker.on_job(Change::Applied(decode(&other)), script.now);
+        }
+        let (mut version, mut at_once) = (100, 0);
+        for _ in 0..6 {
+            let mut creates = script.poll();
+            creates.retain(|(_, request)| matches!(request, Request::CreatePod(_)));
+            at_once = creates.len();
+            for (id, _) in creates {
+                version += 1;
+                let receipt =
+                    Receipt { uid: version.to_string().into(), version: Version(version) };
+                script.reply(id, Reply::Written(receipt));
+            }
+        }
+        assert!(at_once > 0);
+        assert_eq!(at_once <= 4, slowed, "{at_once} at once");
+    }
+}
