@@ -55,9 +55,9 @@ pub struct Scale(pub f64);
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// Latency, serial, burst, indexed and memory: about 10 minutes
+    /// Latency, serial, burst, indexed and memory: about 12 minutes
     Targets,
-    /// The others: about 9 minutes
+    /// The others: about 11 minutes
     Extras,
     /// Both
     All,
