@@ -303,37 +303,39 @@ impl Creator {
         job: &Job,
         turn: &mut Turn<'_>,
     ) -> Learned {
-        let Some(&(pending, Stage::Unclear { taken, .. })) = self.pending.get(&attempt.slot())
-        else {
-            return Learned::Nothing;
-        };
-        if pending != attempt {
-            return Learned::Nothing;
+        if let Some(&(pending, Stage::Unclear { taken, .. })) = self.pending.get(&attempt.slot())
+            && pending == attempt
+        {
+            self.settle(attempt, taken, &reply, turn);
         }
+        // Even if the watch has settled the question, the reply may be newer than the watch.
         match reply {
-            Reply::Pod(pod) => {
+            Reply::Pod(pod) if pod.belongs_to(&job.id.uid) => Learned::Pod(pod),
+            _ => Learned::Nothing,
+        }
+    }
+
+    fn settle(&mut self, attempt: Attempt, taken: bool, reply: &Reply, turn: &mut Turn<'_>) {
+        match reply {
+            Reply::Pod(_) => {
                 self.check_pace.succeeded();
                 self.advance(attempt, Some(Stage::Landed));
-                if pod.belongs_to(&job.id.uid) {
-                    return Learned::Pod(pod);
-                }
             }
             Reply::Failed(error) if error.is_not_found() => {
                 self.check_pace.succeeded();
                 self.advance(attempt, taken.then_some(Stage::Landed));
                 if taken {
                     // The conflict may also have been a quota's, which can come again and again.
-                    self.pace.failed(&error, turn.now);
+                    self.pace.failed(error, turn.now);
                 }
             }
             other => {
                 self.advance(attempt, Some(Stage::Unclear { taken, checking: false }));
                 if let Reply::Failed(error) = other {
-                    turn.failed("read_pod", &error, &mut self.check_pace);
+                    turn.failed("read_pod", error, &mut self.check_pace);
                 }
             }
         }
-        Learned::Nothing
     }
 
     /// A reply may come after the watch has shown the pod, and its slot has moved on.

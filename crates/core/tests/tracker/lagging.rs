@@ -144,3 +144,18 @@ fn a_job_that_outruns_the_watch_slows_down_only_if_others_are_running() {
         assert_eq!(at_once <= 4, slowed, "{at_once} at once");
     }
 }
+
+#[test]
+fn a_look_up_that_the_watch_has_overtaken_still_brings_its_news() {
+    let mut script = Script::new(&json!({}));
+    let (id, create) = script.poll_one();
+    script.reply(id, Reply::Failed(ApiError::answer(409, "exists")));
+    let (look_up, _) = script.poll().remove(0);
+    script.apply(&create);
+    script.poll();
+
+    let mut newer = script.pods[&script.created[0]].clone();
+    newer["metadata"]["resourceVersion"] = "100".into();
+    script.reply(look_up, Reply::Pod(decode(&newer)));
+    assert!(script.tracker.cached_versions().any(|(_, version)| version == Version(100)));
+}

@@ -218,11 +218,17 @@ impl Oracle {
             let index = pod.index.filter(|_| spec.is_indexed());
             let seen = |seen| self.had_seen(origin, pod_id, seen);
             let index_ended = index.is_some_and(|index| new.status.has_ended(index));
-            let reason = if is_ignorable(spec, pod) && seen(Seen::Stopped) {
+            let mut versions = api.pods.log.iter().filter(|entry| entry.id == pod_id);
+            let ignorable = versions.any(|entry| is_ignorable(spec, &entry.object));
+            // The terminating pod that it replaced may have succeeded after all.
+            let overtaken =
+                index_ended && !seen(Seen::Stopped) && spec.backoff_limit_per_index.is_some();
+            let reason = if ignorable && seen(Seen::Stopped) && !facts.relabelled {
                 Some(Booking::Ignored)
             } else if (shedding && !seen(Seen::Stopped))
                 || is_out_of_range(old, pod)
                 || (index_ended && self.jobs[id].mixed)
+                || overtaken
                 || facts.expendable
                 || facts.relabelled
                 || old.deleting

@@ -14,10 +14,16 @@ fn attempt(new: &NewPod) -> u32 {
 }
 
 impl Oracle {
-    pub(crate) fn check_create_sent(&mut self, new: &NewPod, origin: Origin, api: &Api) -> Check {
+    pub(crate) fn check_create_sent(
+        &mut self,
+        new: &NewPod,
+        origin: &mut Origin,
+        api: &Api,
+    ) -> Check {
         let (job, name) = (number_of(&new.job.uid), &new.name);
         ensure!(InScope, self.jobs[job].ours, "{name} was asked for");
         let version = self.views[origin.pid].jobs[job].version;
+        origin.knew = version;
         let known =
             api.jobs.log.iter().rfind(|entry| entry.id == job && entry.object.version <= version);
         ensure!(
@@ -28,7 +34,7 @@ impl Oracle {
             }),
             "{name} was asked for by a tracker that knows its Job to want no pods"
         );
-        self.check_backoff(job, (new, attempt(new)), origin, api)
+        self.check_backoff(job, (new, attempt(new)), *origin, api)
     }
 
     /// A create has landed and found its name free.
@@ -74,7 +80,7 @@ impl Oracle {
         spending: &Write,
         origin: Origin,
     ) -> Option<&'static str> {
-        let unseen = self.views[origin.pid].jobs[job].version < spending.version;
+        let unseen = origin.knew < spending.version;
         if spending.step > origin.step {
             Some("late pod from a create that was under way")
         } else if unseen && spending.by != origin.pid && self.owned(origin.pid, job, spending.step)

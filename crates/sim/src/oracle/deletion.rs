@@ -4,7 +4,7 @@ use jobwright_core::{Job, PodChange, naming::attempt_of, pod::Phase};
 use jobwright_events::Outcome;
 use jobwright_model::policy::Limit;
 
-use super::{Booking, JobFacts, Oracle, Origin, PodFacts};
+use super::{Booking, JobFacts, Oracle, Origin, PodFacts, counting::is_out_of_range};
 use crate::{
     cluster::{Api, PodId, number_of, owner_of},
     report::{Check, ensure},
@@ -20,7 +20,15 @@ impl Oracle {
                     let done = api.jobs.last(job).status.has_ended(index);
                     facts.adopted && pod.phase == Phase::Succeeded && done
                 });
-                if repeats_an_index {
+                // Once there is a verdict, no write needs to give up an index that was cut off.
+                let cut_off = owner_of(pod).is_some_and(|job| {
+                    let mut versions = api.jobs.log.iter().filter(|entry| entry.id == job);
+                    versions.any(|entry| {
+                        entry.object.status.verdict().is_some()
+                            && is_out_of_range(&entry.object, pod)
+                    })
+                });
+                if repeats_an_index || cut_off {
                     self.pods[id].expendable = true;
                     return Ok(());
                 }
@@ -84,9 +92,12 @@ impl Oracle {
         let overdue = policy
             .pending_limit()
             .is_some_and(|limit| since + span(limit) - self.skew <= origin.clock);
+        // A listed pod without its finalizer is counted whether or not it still exists.
+        let on_record = facts.booking == Booking::Counted
+            || (facts.booking == Booking::Listed && !pod.finalizers.any());
         let reason = if matches!(facts.booking, Booking::Shed | Booking::Late) || facts.expendable {
             Some("deleted as surplus")
-        } else if pod.phase == Phase::Succeeded && facts.booking == Booking::Counted {
+        } else if pod.phase == Phase::Succeeded && on_record {
             (policy.prune_succeeded_pods == Some(true)).then_some("pruned")
         } else if pod.phase == Phase::Pending && !pod.gates.closed && overdue {
             Some("deleted for staying Pending")

@@ -56,8 +56,12 @@ impl Oracle {
             let latecomer = self
                 .pods_of(id)
                 .any(|pod| self.pods[pod].adopted || !self.had_seen(*origin, pod, Seen::AtAll));
-            ensure!(RecordedOnce, latecomer, "{uid} has other counts than its record");
-            self.tally.note("limit", "record lacks a pod that appeared after the verdict");
+            ensure!(
+                RecordedOnce,
+                latecomer || facts.resized,
+                "{uid} has other counts than its record"
+            );
+            self.tally.note("limit", "pod or resize between the record and the terminal write");
         }
         Ok(())
     }

@@ -44,6 +44,8 @@ pub(crate) struct Origin {
     pub(crate) step: Step,
     /// The time as the sender believed it.
     pub(crate) clock: Millis,
+    /// For a create, the version of the Job that the sender had.
+    pub(crate) knew: Version,
 }
 
 pub(crate) struct Oracle {

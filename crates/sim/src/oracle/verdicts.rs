@@ -31,7 +31,9 @@ impl Oracle {
             let of_index = || failures().filter(|(pod, _)| pod.index == Some(index));
             let limit = spec.backoff_limit_per_index.unwrap_or(u32::MAX) as usize;
             let fatal = of_index().any(|(pod, _)| policy_code(spec, pod) == Some(FAIL_INDEX_CODE));
-            let earned = fatal || of_index().count() > limit || facts.mixed || facts.resized;
+            // In these cases earlier failures are known only from the pod's own annotation.
+            let untraced = facts.mixed || facts.resized || old.deleting;
+            let earned = fatal || of_index().count() > limit || untraced;
             ensure!(TrueVerdict, earned, "index {index} of {} failed too soon", facts.uid);
         }
 

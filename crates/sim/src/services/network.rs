@@ -101,15 +101,20 @@ impl fmt::Display for Purpose {
 impl World {
     pub(super) fn call(&mut self, pid: Pid, purpose: Purpose, ask: Ask) -> Check {
         let request = if let Purpose::Tracker(id) = purpose { Some(id) } else { None };
-        let origin =
-            Origin { pid, request, step: self.oracle.step, clock: millis(self.clock(pid)) };
+        let mut origin = Origin {
+            pid,
+            request,
+            step: self.oracle.step,
+            clock: millis(self.clock(pid)),
+            knew: Version::default(),
+        };
         let fate = self.draw_fate(&ask);
         log!(self, self.processes[pid], "-> {purpose}: {ask} ({fate:?})");
         self.processes[pid].in_flight += 1;
         self.oracle.writes_sent += u64::from(ask.writes_in().is_some() || ask.is_record());
         match &ask {
             Ask::Request(Request::CreatePod(pod)) => {
-                self.oracle.check_create_sent(pod, origin, &self.api)?;
+                self.oracle.check_create_sent(pod, &mut origin, &self.api)?;
             }
             Ask::Request(Request::Record(record, _)) => self.oracle.record_sent(record, origin),
             _ => {}
