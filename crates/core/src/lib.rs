@@ -44,4 +44,4 @@ pub use notice::{Count, CreationReason, Incident, Notice, SyncAction};
 pub use pod::Pod;
 pub use reconcile::context::Timer;
 pub use request::{Addendum, PodChange, PodPatch, Reply, Request, RequestId, StatusWrite};
-pub use tracker::{Gauges, Tracker};
+pub use tracker::{Gauges, SharedWatch, Stray, Tracker, WatchOrder};

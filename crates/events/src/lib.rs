@@ -13,7 +13,9 @@ pub use cause::{Cause, Causes, LeftOut};
 pub use job::{JobDeleted, JobFinished, Outcome, PodFailure};
 use jobwright_model::Uid;
 pub use record::{Details, JobRecord, NeededMemory, Origin, Owner};
-pub use retry::{IGNORED_FAILURE_FLOOR, RetryDue, RetryId, RetryScheduled, RetryWanted};
+pub use retry::{
+    FURTHEST_TURN, IGNORED_FAILURE_FLOOR, RetryDue, RetryId, RetryScheduled, RetryTurn, RetryWanted,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smol_str::SmolStr;
 

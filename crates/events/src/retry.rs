@@ -11,6 +11,10 @@ use crate::{JobRef, Message, subject};
 /// The wait after a failure that does not lengthen the backoff. It prevents a hot loop.
 pub const IGNORED_FAILURE_FLOOR: Duration = Duration::from_secs(1);
 
+/// A [turn](RetryTurn::turn_at) is announced at most this far ahead, so that a tracker finds out
+/// if the queue has gone, and a scheduler if the Job has.
+pub const FURTHEST_TURN: Duration = Duration::from_mins(2);
+
 /// Names the failure that a retry follows. An answer permits nothing after a later one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,6 +73,35 @@ pub struct RetryScheduled {
     pub retry: RetryId,
     /// When the backoff ends. If that has passed, the retry is queued behind a rate limit.
     pub not_before: Timestamp,
+}
+
+/// The whole of a [`RetryScheduled`] message, which that released type has no room for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RetryTurn {
+    /// The rest.
+    #[serde(flatten)]
+    pub scheduled: RetryScheduled,
+    /// When a retry that is queued behind a rate limit should get its turn. There is no need to ask
+    /// again before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn_at: Option<Timestamp>,
+}
+
+impl RetryTurn {
+    /// A scheduler's word, with the time of the turn if the retry is queued.
+    pub fn new(scheduled: RetryScheduled, turn_at: Option<Timestamp>) -> Self {
+        Self { scheduled, turn_at }
+    }
+}
+
+impl Message for RetryTurn {
+    const TOPIC: &'static str = RetryScheduled::TOPIC;
+
+    fn subject(&self) -> String {
+        self.scheduled.subject()
+    }
 }
 
 /// The retry may start.

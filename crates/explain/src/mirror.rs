@@ -5,15 +5,14 @@ use std::{collections::HashMap, sync::Arc};
 use jobwright_cluster::{Call, Resource, Watch};
 use jobwright_core::{
     Job, Pod,
-    job::UID_LABELS,
-    pod::{Owner, Phase},
+    pod::{Owner, Phase, WATCHED_LABEL},
 };
 use jobwright_model::{
     ApiError, Change, Uid, Versioned,
     meta::{Metadata, MetadataOnly},
 };
 use parking_lot::Mutex;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
@@ -131,12 +130,7 @@ impl Watches<'_> {
         T: Send + 'static,
     {
         // A watch would try for ever.
-        match self
-            .reader
-            .api
-            .read::<IgnoredAny>(list.clone().metadata_only().query("limit", "1"))
-            .await
-        {
+        match self.reader.api.present_version(&list).await {
             Err(error @ ApiError { code: Some(403), .. }) => return Ok(Err(error)),
             other => other?,
         };
@@ -165,6 +159,12 @@ impl Watches<'_> {
     }
 }
 
+fn sort_job(mut job: WholeJob, with_past: bool) -> (Uid, Option<Uid>, WholeJob) {
+    job.0.abridge_template();
+    let (uid, is_kept) = (job.0.id.uid.clone(), with_past || job.0.status.finished().is_none());
+    (uid.clone(), is_kept.then_some(uid), job)
+}
+
 fn job_of(pod: &Pod) -> Option<Uid> {
     if let Owner::Job { uid, .. } = &pod.owner { Some(uid.clone()) } else { None }
 }
@@ -172,7 +172,7 @@ fn job_of(pod: &Pod) -> Option<Uid> {
 /// The watch selects pods by a label that those of a Job with a selector of its own may lack.
 fn has_unwatched_pods(job: &Job) -> bool {
     let is_at_rest = job.spec.suspend && job.status.active.max(job.status.terminating) == 0;
-    job.status.finished().is_none() && !is_at_rest && !job.spec.selector.is_pinned_to(&job.id.uid)
+    job.status.finished().is_none() && !is_at_rest && !job.spec.selector.implies_watched_label()
 }
 
 fn is_current(pod: &Pod) -> bool {
@@ -197,26 +197,20 @@ impl Mirror {
             tasks: JoinSet::new(),
             filling: watch::Sender::new(()),
         };
-        let sort_jobs: fn(WholeJob) -> _ = if with_past {
-            |job| (job.0.id.uid.clone(), Some(job.0.id.uid.clone()), job)
+        let jobs = if with_past {
+            let all = Call::list(&Resource::JOBS, namespace).starting_cached();
+            watches.add("jobs.batch", all, |job| sort_job(job, true)).await??
         } else {
-            |job| {
-                (
-                    job.0.id.uid.clone(),
-                    job.0.status.finished().is_none().then(|| job.0.id.uid.clone()),
-                    job,
-                )
-            }
+            let all = Call::list(&Resource::JOBS, namespace).starting_in_outline();
+            watches.add("jobs.batch", all, |job| sort_job(job, false)).await??
         };
-        let jobs =
-            watches.add("jobs.batch", Call::list(&Resource::JOBS, namespace), sort_jobs).await??;
-        let labelled = Call::list(&Resource::PODS, namespace).query("labelSelector", UID_LABELS[0]);
+        let labelled = Call::list(&Resource::PODS, namespace).query("labelSelector", WATCHED_LABEL);
         let sort_pods: fn(Detailed) -> _ = if with_past {
             |pod| (pod.0.uid.clone(), job_of(&pod.0).filter(|_| is_of_note(&pod.0)), pod)
         } else {
             |pod| (pod.0.uid.clone(), job_of(&pod.0).filter(|_| is_current(&pod.0)), pod)
         };
-        let pods = watches.add("pods", labelled, sort_pods).await?;
+        let pods = watches.add("pods", labelled.starting_cached(), sort_pods).await?;
         let warnings = watches.add(
             "events",
             Event::list(namespace, if with_past { JOB_NEWS } else { JOB_WARNINGS }),

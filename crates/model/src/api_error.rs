@@ -8,7 +8,7 @@ pub struct ApiError {
     pub code: Option<u16>,
     /// The server's own words, or what went wrong on the way.
     pub message: String,
-    /// The `reason` and the `field` of each cause that the server listed.
+    /// The `reason` and the `field` of each cause that the server listed, and a 409's own `reason`.
     pub causes: Vec<String>,
     /// How long the server asked us to stay away.
     pub retry_after: Option<Duration>,
@@ -38,6 +38,11 @@ impl ApiError {
     /// 409: a precondition failed, or the name is taken.
     pub fn is_conflict(&self) -> bool {
         self.code == Some(409)
+    }
+
+    /// A 409 that says nothing of a name: the server lost a race of its own, as for a quota's count.
+    pub fn is_lost_race(&self) -> bool {
+        self.is_conflict() && self.has_cause("Conflict")
     }
 
     /// 422: the object would be invalid.

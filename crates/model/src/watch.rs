@@ -3,7 +3,7 @@ use crate::{Version, Versioned, meta::Metadata};
 /// One step of a list-then-watch of a resource.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change<T> {
-    /// A consistent list is about to be requested. It may be begun again before it ends.
+    /// A list is about to be requested. It may be begun again before it ends.
     ListBegan,
     /// One object of that list.
     Listed(T),

@@ -1,10 +1,12 @@
 //! The processes under test.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jobwright_sandbox::{
-    ApiAccess, Binaries, ControlPlane, ControllerManager, Jobwright, Nats, NatsOptions, Process,
-    Service, Usage,
+    ApiAccess, Binaries, ControlPlane, ControllerManager, Jobwright, Metrics, Nats, NatsOptions,
+    Process, Service, Usage,
 };
 
 use crate::plan::Contender;
@@ -38,7 +40,7 @@ impl Controller {
         let qps = settings.qps.unwrap_or(TUNED_QPS);
         let (rate, burst) = (format!("--kube-api-qps={qps}"), format!("--kube-api-burst={qps}"));
         let flags: &[&str] = match settings.contender {
-            Contender::Jobwright => return Self::jobwright(plane, settings).await,
+            Contender::Jobwright => return Self::jobwright(plane.kubeconfig(), settings).await,
             Contender::Tuned => &[&rate, &burst, "--concurrent-job-syncs=50"],
             Contender::Default => &[],
         };
@@ -47,10 +49,10 @@ impl Controller {
         Ok(Self { started_at, processes: Processes::BuiltIn(manager) })
     }
 
-    async fn jobwright(plane: &ControlPlane, settings: Settings<'_>) -> Result<Self> {
+    pub async fn jobwright(kubeconfig: &Path, settings: Settings<'_>) -> Result<Self> {
         let binaries = settings.binaries.context("the services were not built")?.clone();
         let nats = Nats::start(NatsOptions::default()).await?;
-        let access = ApiAccess::Direct(plane.kubeconfig().to_owned());
+        let access = ApiAccess::Direct(kubeconfig.to_owned());
         let mut services =
             Jobwright::new(binaries, access, &nats.url()).env("JOBWRIGHT_SCOPE", "all");
         if let Some(qps) = settings.qps {
@@ -83,6 +85,17 @@ impl Controller {
         }
         parts.push(("NATS", nats.nodes().map(Process::usage).sum::<Result<_>>()?));
         Ok(parts)
+    }
+
+    /// The samples of all of Jobwright's services.
+    pub async fn metrics(&self) -> Result<Metrics> {
+        let mut all = Metrics::default();
+        if let Processes::Jobwright(services, _) = &self.processes {
+            for service in Service::ALL {
+                all.samples.extend(services.metrics(service).await?.samples);
+            }
+        }
+        Ok(all)
     }
 
     /// Stops Jobwright cleanly, so that a successor need not wait for its Leases to run out.

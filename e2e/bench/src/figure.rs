@@ -1,5 +1,6 @@
 //! What a run yields, and the names of the figures that targets refer to.
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 pub const FIRST_POD: &str = "Job created → its first pod";
@@ -18,6 +19,9 @@ pub const TOLD: &str = "pod fails → receiver told";
 pub const LIST_PAGE: &str = "the list";
 pub const JOB_PAGE: &str = "the largest Job";
 pub const RELISTS: &str = "lists of Jobs or pods for 50 open pages";
+pub const START: &str = "start → first pod";
+pub const SERVER_CPU: &str = "API server CPU";
+pub const THREE_OVER_ONE: &str = "rate with three trackers ÷ with one";
 pub const GROWTH: &str = "cost with most pods ÷ with fewest";
 
 pub const KIB: f64 = 1024.0;
@@ -42,6 +46,13 @@ pub struct Measured {
     /// What was run, with its actual size.
     pub description: String,
     pub figures: Vec<Figure>,
+}
+
+impl Measured {
+    pub fn value(&self, name: &str) -> Result<f64> {
+        let figure = self.figures.iter().find(|figure| figure.name == name);
+        Ok(figure.with_context(|| format!("there is no figure {name}"))?.value)
+    }
 }
 
 #[expect(clippy::cast_precision_loss, reason = "counts here are far below 2^52")]

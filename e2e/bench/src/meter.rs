@@ -83,7 +83,7 @@ impl<'a> Meter<'a> {
             each("refused writes", requests.refused),
             each("reads", requests.reads),
             cpu(figure::CPU, before.controller, settled),
-            cpu("API server CPU", before.api_server, after.api_server),
+            cpu(figure::SERVER_CPU, before.api_server, after.api_server),
             cpu("etcd CPU", before.etcd, after.etcd),
             cpu("harness CPU", before.rest, after.rest),
             Figure::new("busy in all", spent(before.total(), after.total()) / seconds, "cores"),

@@ -15,6 +15,14 @@ pub enum Workload {
     Serial,
     /// 1,000 one-pod Jobs at once
     Burst,
+    /// The same, with pods that take 50 ms
+    #[value(name = "burst-50ms")]
+    #[serde(rename = "burst-50ms")]
+    Burst50Millis,
+    /// The same, with pods that take a second
+    #[value(name = "burst-1s")]
+    #[serde(rename = "burst-1s")]
+    Burst1Second,
     /// One Indexed Job of 3,000 pods
     Indexed,
     /// 10,000 live pods in 100 Jobs
@@ -31,6 +39,12 @@ pub enum Workload {
     Startup,
     /// One tracker and three
     Replicas,
+    /// What the tracker spends on pods that belong to no Job
+    Foreign,
+    /// The requests of an installation that has nothing to do
+    Idle,
+    /// A start from a made-up API server, at the usual size and at ten times that
+    Feed,
     /// Memory before, during and after waves of short-lived Jobs
     Churn,
     /// What the webhook adds to the creation of a Job
@@ -63,9 +77,9 @@ pub struct Scale(pub f64);
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// Latency, serial, burst, indexed and memory: about 12 minutes
+    /// Latency, serial, the bursts, indexed and memory
     Targets,
-    /// The others: about 11 minutes
+    /// The others
     Extras,
     /// Both
     All,
@@ -83,8 +97,8 @@ pub struct Selection {
     /// Run only these controllers
     #[arg(long, short, value_name = "NAMES", value_delimiter = ',')]
     controllers: Vec<Contender>,
-    /// Runs per workload and controller; the default built-in runs once [default: 3 of burst,
-    /// indexed and core, 1 of the others]
+    /// Runs per workload and controller; the default built-in runs once [default: 3 of the
+    /// bursts, indexed, startup, replicas and core, 1 of the others]
     #[arg(long, short, value_name = "NUMBER")]
     repeats: Option<NonZeroU32>,
     /// Multiply the size of each workload by this
@@ -134,14 +148,19 @@ impl Workload {
 
     /// Rates at the machine's limit vary most from run to run.
     fn repeats(self) -> u32 {
-        if matches!(self, Self::Burst | Self::Indexed | Self::Core) { 3 } else { 1 }
+        let varies = matches!(self, Self::Indexed | Self::Startup | Self::Replicas | Self::Core);
+        if varies || self.is_burst() { 3 } else { 1 }
+    }
+
+    pub fn is_burst(self) -> bool {
+        matches!(self, Self::Burst | Self::Burst50Millis | Self::Burst1Second)
     }
 
     /// The share that the default built-in gets, where the whole would take it minutes.
     pub fn share_for(self, contender: Contender) -> f64 {
         match self {
             _ if contender != Contender::Default => 1.0,
-            Self::Burst => 0.05,
+            _ if self.is_burst() => 0.05,
             Self::Indexed => 0.08,
             Self::Memory => 0.03,
             _ => 1.0,

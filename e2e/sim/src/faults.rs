@@ -86,7 +86,8 @@ impl World {
         };
         let Some(pid) = self.dice.any(self.replicas(service).collect::<Vec<_>>()) else { return };
         let lasting = self.dice.millis(1..=LONGEST_FAULT) / self.dice.pick(&[1, 1, 5, 30]) + 1;
-        let resource = self.dice.pick(&[Resource::Jobs, Resource::Pods]);
+        let own = self.dice.pick(&Resource::OF_PODS);
+        let resource = self.dice.pick(&[Resource::Jobs, Resource::Jobs, Resource::Pods, own]);
         log!(
             self,
             "fault",
@@ -145,9 +146,9 @@ impl World {
     }
 
     fn garble(&mut self, resource: Resource, lasting: Millis) {
-        let id = match resource {
-            Resource::Jobs => self.dice.any(self.api.jobs.iter().map(|(id, _)| id)),
-            Resource::Pods => self.dice.any(self.api.pods.iter().map(|(id, _)| id)),
+        let (resource, id) = match resource {
+            Resource::Jobs => (resource, self.dice.any(self.api.jobs.iter().map(|(id, _)| id))),
+            _ => (Resource::Pods, self.dice.any(self.api.pods.iter().map(|(id, _)| id))),
         };
         self.garbled.extend(id.map(|id| ((resource, id), self.now + lasting)));
         if resource == Resource::Jobs {

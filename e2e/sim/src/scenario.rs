@@ -25,6 +25,8 @@ pub(crate) struct Scenario {
     /// When users stop acting and faults stop striking.
     pub(crate) storm_ends: Millis,
     pub(crate) trackers: u32,
+    /// How many Namespaces may have a watch of their own. `None` if trackers always watch all pods.
+    pub(crate) own_watches: Option<usize>,
     /// Requests that a process may have in flight.
     pub(crate) window: usize,
     /// Whether the API server refuses to move `startTime` on resume, as before Kubernetes 1.34.2.
@@ -102,6 +104,7 @@ impl Scenario {
             scope: dice.pick(&[Scope::Claimed, Scope::All]),
             storm_ends: dice.millis(10 * SECOND..=45 * SECOND),
             trackers: dice.pick(&[1, 1, 2, 2, 3]),
+            own_watches: dice.pick(&[None, Some(0), Some(1), Some(2), Some(2), Some(2), Some(2)]),
             window: if calm { usize::MAX } else { dice.pick(&[1, 3, 64, 64]) },
             old_server,
             kubernetes: KubernetesVersion::new(

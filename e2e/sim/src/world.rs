@@ -57,6 +57,8 @@ pub(crate) struct World {
     agenda: BTreeMap<(Millis, u64), Event>,
     scheduled: u64,
     pub(crate) api: Api,
+    /// Whether a list from the watch cache may be out of date.
+    pub(crate) caches_lag: bool,
     pub(crate) bus: Bus,
     /// Every process that ever ran, dead ones included.
     pub(crate) processes: Vec<Process>,
@@ -80,6 +82,7 @@ impl World {
             agenda: BTreeMap::new(),
             scheduled: 0,
             api: Api::default(),
+            caches_lag: !scenario.calm,
             bus: Bus::default(),
             processes: Vec::new(),
             leases: BTreeMap::new(),
@@ -112,13 +115,24 @@ impl World {
 
         log!(self, "world", "the ledger lets every record go, and all restarts");
         self.bus.ledger.clear();
+        self.caches_lag = false;
+        self.restart_all()?;
+        ensure!(Converges, self.oracle.writes_sent == writes, "a restart caused new writes");
+
+        log!(self, "world", "all restarts from a watch cache that is out of date");
+        let revision = self.api.revision;
+        self.caches_lag = true;
+        self.restart_all()?;
+        ensure!(Converges, self.api.revision == revision, "an old list caused a change");
+        Ok(())
+    }
+
+    fn restart_all(&mut self) -> Check {
         for pid in self.live().collect::<Vec<_>>() {
             self.kill(pid);
             self.after(1, Event::Start(self.processes[pid].replica));
         }
-        self.run_until_quiet()?;
-        ensure!(Converges, self.oracle.writes_sent == writes, "a restart caused new writes");
-        Ok(())
+        self.run_until_quiet()
     }
 
     fn begin(&mut self) {

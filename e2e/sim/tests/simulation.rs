@@ -37,6 +37,8 @@ fn the_invariants_hold_through_every_kind_of_fault() {
         ("pod", "deleted as it ended"),
         ("pod", "sent after a backoff"),
         ("status", "write met a conflict"),
+        ("watch", "list out of date"),
+        ("watch", "Namespace watched whole"),
     ] {
         assert!(tally.get(group, what) >= 100, "too little of {what}:\n{tally}");
     }
@@ -50,6 +52,9 @@ fn the_invariants_hold_through_every_kind_of_fault() {
         ("pod", "retried without a scheduler"),
         ("pod", "deleted by force"),
         ("pod", "sent again the same"),
+        ("watch", "pod only looks deleted"),
+        ("watch", "Namespace filtered again"),
+        ("watch", "all pods watched"),
         ("decision", "MemoryRaised"),
         ("decision", "NodesAvoided"),
         ("decision", "DisruptionIgnored"),
@@ -91,6 +96,7 @@ fn each_planted_bug_is_caught() {
         (Bug::OneWindowForAll, Rule::NoStall),
         (Bug::UnsyncedTakesShare, Rule::Converges),
         (Bug::IgnoresRestore, Rule::Converges),
+        (Bug::NeverSweeps, Rule::NoFinalizerLeft),
     ] {
         let mut violations =
             (0..600).filter_map(|seed| Some((seed, run_with(bug, seed).violation?)));

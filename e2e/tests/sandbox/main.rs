@@ -7,6 +7,7 @@ mod basics;
 mod bus;
 mod clients;
 mod console;
+mod cost;
 mod faults;
 mod field_cases;
 mod harness;

@@ -1,7 +1,7 @@
 //! A queue of due retries that lets them out at a rate, one Job after another.
 
 use jiff::{SignedDuration, Timestamp};
-use jobwright_events::RetryId;
+use jobwright_events::{FURTHEST_TURN, RetryId};
 use jobwright_model::{FairQueue, Uid, after, policy::Rate};
 
 /// A wake-up this late keeps its slot. Otherwise the timer's granularity would cap high rates.
@@ -12,16 +12,23 @@ pub(crate) struct RateLimitedQueue {
     pub(crate) rate: Rate,
     last_release: Timestamp,
     by_job: FairQueue<Uid, (Timestamp, RetryId)>,
+    length: u32,
 }
 
 impl RateLimitedQueue {
     pub(crate) fn new(rate: Rate) -> Self {
-        Self { rate, last_release: Timestamp::MIN, by_job: FairQueue::default() }
+        Self { rate, last_release: Timestamp::MIN, by_job: FairQueue::default(), length: 0 }
     }
 
     /// When the next retry may leave. An empty queue has nothing to remember after that.
     pub(crate) fn opens_at(&self) -> Timestamp {
         after(self.last_release, self.rate.interval())
+    }
+
+    /// When the last retry in the queue will leave, if no other comes.
+    pub(crate) fn last_turn(&self, now: Timestamp) -> Timestamp {
+        let ahead = self.rate.interval().saturating_mul(self.length.saturating_sub(1));
+        after(self.opens_at().max(now), ahead).min(after(now, FURTHEST_TURN))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -30,10 +37,12 @@ impl RateLimitedQueue {
 
     pub(crate) fn push(&mut self, retry: RetryId, not_before: Timestamp) {
         self.by_job.push(&retry.job.uid.clone(), (not_before, retry));
+        self.length += 1;
     }
 
     pub(crate) fn remove(&mut self, retry: &RetryId, not_before: Timestamp) {
         self.by_job.remove(&retry.job.uid, &(not_before, retry.clone()));
+        self.length -= 1;
     }
 
     /// The oldest retry of the next Job, if the rate allows one now.
@@ -45,6 +54,7 @@ impl RateLimitedQueue {
             return None;
         }
         let (_, (_, retry)) = self.by_job.pop()?;
+        self.length -= 1;
         let on_time = now.duration_since(slot) <= TOLERATED_LATENESS;
         self.last_release = if on_time { slot } else { now };
         Some(retry)

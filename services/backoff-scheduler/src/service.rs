@@ -66,7 +66,7 @@ pub async fn serve(settings: Settings, context: Context) -> anyhow::Result<()> {
             Ok(()) = link.changed() => Vec::new(),
         };
         for answer in answers {
-            send(&bus, &metrics, answer);
+            send(&bus, &metrics, &scheduler, answer);
         }
         metrics.show(scheduler.stats());
     }
@@ -82,12 +82,12 @@ fn schedule(scheduler: &mut Scheduler, request: &Received<RetryWanted>) -> Vec<A
     scheduler.handle_wanted(Timestamp::now(), wanted, traceparent)
 }
 
-fn send(bus: &Bus, metrics: &Metrics, answer: Answer) {
+fn send(bus: &Bus, metrics: &Metrics, timers: &Scheduler, answer: Answer) {
     match answer {
         Answer::Scheduled(scheduled, traceparent) => {
             let (job, not_before) = (&scheduled.retry.job, scheduled.not_before);
             debug!(namespace = %job.namespace, job = %job.name, %not_before, "retry scheduled");
-            bus.publish(&scheduled, traceparent.as_deref());
+            bus.publish(&timers.with_turn(scheduled), traceparent.as_deref());
         }
         Answer::Due(due, traceparent) => {
             let span = retry_span("release retry", &due.retry, traceparent.as_deref());

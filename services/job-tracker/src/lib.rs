@@ -6,6 +6,7 @@
 mod causes;
 mod metrics;
 mod outbox;
+mod pods;
 mod requests;
 mod service;
 mod settings;

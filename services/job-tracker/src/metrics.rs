@@ -56,6 +56,8 @@ pub(crate) struct Metrics {
     repairs: Counter<u64>,
     queue_wait: Histogram<f64>,
     concurrency: Gauge<u64>,
+    whole_namespaces: Gauge<u64>,
+    all_pods: Gauge<u64>,
     gauges: [(Gauge<u64>, Reading); GAUGES.len()],
 }
 
@@ -142,12 +144,25 @@ impl Metrics {
                 "jobwright_tracker_queue_wait_seconds",
                 "Time that a Job spent in the queue before a request",
             ),
+            whole_namespaces: gauge(
+                "jobwright_tracker_namespaces_watched_whole",
+                "Namespaces in which all pods are watched, and not only those with a Job's label",
+            ),
+            all_pods: gauge(
+                "jobwright_tracker_watches_all_pods",
+                "1 if there were too many such Namespaces, so that all pods are watched, else 0",
+            ),
             concurrency: gauge(
                 "jobwright_tracker_concurrency",
                 "Requests that may be in flight at once",
             ),
             gauges: GAUGES.map(|(name, help, reading)| (gauge(name, help), reading)),
         }
+    }
+
+    pub(crate) fn show_width(&self, (whole_namespaces, all_pods): (usize, bool)) {
+        self.whole_namespaces.record(whole_namespaces as u64, &[]);
+        self.all_pods.record(all_pods.into(), &[]);
     }
 
     pub(crate) fn sample(&self, gauges: &Gauges, concurrency: usize) {

@@ -3,16 +3,23 @@
 use std::pin::Pin;
 
 use jobwright_cluster::{Api, Call, Resource};
-use jobwright_core::{Addendum, Reply, Request};
+use jobwright_core::{Addendum, Reply, Request, pod::WATCHED_LABEL};
 use jobwright_events::JobRecord;
 use jobwright_model::ApiError;
+use tokio::sync::mpsc::UnboundedSender;
 use tracing::{debug, warn};
 
-use crate::{causes, outbox::Outbox};
+use crate::{causes, outbox::Outbox, pods::News};
 
 type Pending = Pin<Box<dyn Future<Output = Result<Reply, ApiError>> + Send>>;
 
-pub(crate) fn perform(request: Request, more: Addendum, api: &Api, outbox: &Outbox) -> Pending {
+pub(crate) fn perform(
+    request: Request,
+    more: Addendum,
+    api: &Api,
+    outbox: &Outbox,
+    reporter: &UnboundedSender<News>,
+) -> Pending {
     const JOBS: &Resource = &Resource::JOBS;
     const PODS: &Resource = &Resource::PODS;
     match request {
@@ -33,7 +40,17 @@ pub(crate) fn perform(request: Request, more: Addendum, api: &Api, outbox: &Outb
             })
         }
         Request::CreatePod(pod) => {
-            let write = api.write(Call::create(PODS, &pod.job.namespace, &pod.body()));
+            let create = Call::create(PODS, &pod.job.namespace, &pod.body());
+            let created = api.write_labelled(create, WATCHED_LABEL);
+            let (reporter, namespace) = (reporter.clone(), pod.job.namespace.clone());
+            let write = async move {
+                let (receipt, is_labelled) = created.await?;
+                if !is_labelled {
+                    // Without a receiver, the tracker has started afresh.
+                    let _ = reporter.send(News::Unlabelled(namespace));
+                }
+                Ok(receipt)
+            };
             report("create a pod", pod.job.namespace, pod.name, write, Reply::Written)
         }
         Request::PatchPod(patch) => {

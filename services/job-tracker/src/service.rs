@@ -8,28 +8,27 @@ use jobwright_cluster::{
     Api, Caches, Call, Recorder, RequestQueue, Resource, Rewind, Watch,
     manager::{Controller, Dispatcher, Manager},
 };
-use jobwright_core::{
-    Config, Job, Notice, Pod, Reply, Request, RequestId, Tracker, decide::suspects,
-};
-use jobwright_events::{RetryDue, RetryScheduled};
+use jobwright_core::{Config, Job, Notice, Reply, Request, RequestId, Tracker, decide::suspects};
+use jobwright_events::{RetryDue, RetryTurn};
 use jobwright_model::{
-    ApiError, Assignment, Change, Decoded, KubernetesVersion, Severity, meta::MetadataOnly,
-    policy::Policy,
+    ApiError, Assignment, KubernetesVersion, Severity, Version, meta::MetadataOnly, policy::Policy,
 };
 use jobwright_runtime::{Context, Service};
 use tokio::{
     sync::watch,
-    time::{Instant, Interval, MissedTickBehavior, interval},
+    time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout},
 };
 use tracing::{Instrument, info, warn};
 
 use crate::{
-    SERVICE, Settings, metrics::Metrics, outbox::Outbox, requests::perform, suspects::SuspectStore,
-    traces::Traces, version, webhook,
+    SERVICE, Settings, metrics::Metrics, outbox::Outbox, pods::PodWatches, requests::perform,
+    suspects::SuspectStore, traces::Traces, version, webhook,
 };
 
 /// How often gauges are sampled. It also bounds the delay that a step of the clock can cause.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// Without that version, the first new Job only costs one more write.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
 /// A replica that cannot use these has no share. History and Events are not among them.
 const NEEDS: &[Resource] = &[Resource::JOBS, Resource::PODS, Resource::NAMESPACES];
 
@@ -48,10 +47,9 @@ struct JobController<'a> {
     metrics: Metrics,
     traces: Traces,
     jobs: Watch<Job>,
-    /// Started when the tracker asks for it.
-    pods: Option<Watch<Pod>>,
+    pods: PodWatches,
     namespaces: Watch<MetadataOnly>,
-    scheduled: Subscription<RetryScheduled>,
+    scheduled: Subscription<RetryTurn>,
     due: Subscription<RetryDue>,
     link: watch::Receiver<Link>,
     kubernetes: watch::Receiver<Option<KubernetesVersion>>,
@@ -90,9 +88,11 @@ async fn run<'a>(
     manager.check_readiness();
 
     let Some(assignment) = manager.first_assignment().await else { return Ok(()) };
+    let jobs = Call::list(&Resource::JOBS, "").starting_in_outline();
+    let present = context.shutdown.run_until_cancelled(present_version(&api, &jobs)).await;
     let mut controller = JobController {
-        jobs: Watch::start_checked(&api, Call::list(&Resource::JOBS, ""), |job| &job.id.uid),
-        pods: None,
+        jobs: Watch::start_checked(&api, jobs, |job| &job.id.uid),
+        pods: PodWatches::new(&api),
         link: bus.link(),
         kubernetes,
         recorder: manager.recorder.clone(),
@@ -115,6 +115,7 @@ async fn run<'a>(
     controller.link.mark_changed();
     controller.sampling.set_missed_tick_behavior(MissedTickBehavior::Delay);
     controller.assign(assignment);
+    controller.tracker.on_cached_start(present.flatten());
     manager.run(&mut controller, &settings.resync).await;
     let unrecorded = controller.tracker.gauges().unrecorded;
     if unrecorded > 0 {
@@ -123,12 +124,22 @@ async fn run<'a>(
     Ok(())
 }
 
+/// Tries once, since the start must not hang on it.
+async fn present_version(api: &Api, list: &Call) -> Option<Version> {
+    let answer = timeout(VERSION_TIMEOUT, api.present_version(list)).await.ok()?;
+    if let Err(ApiError { retry_after: Some(pause), .. }) = answer {
+        sleep(pause).await;
+    }
+    answer.ok()
+}
+
 /// Each tracker has a writer id of its own, so it takes no other's status for one that it wrote.
 fn new_tracker(settings: &Settings) -> Tracker {
     let (scope, writer) = (settings.cluster.scope, format!("{:016x}", rand::random::<u64>()));
     info!(%scope, writer, "tracking Jobs");
     Tracker::new(Config { scope, defaults: Policy::default(), writer: writer.into() })
         .with_defaults(settings.defaults.policies.clone())
+        .with_pod_filter()
         .with_retry_fallback(settings.retry_fallback.0.duration())
 }
 
@@ -162,9 +173,9 @@ impl Controller for JobController<'_> {
         let tracker = &mut self.tracker;
         tokio::select! {
             change = self.jobs.next_decoded() => tracker.on_decoded_job(change, Timestamp::now()),
-            change = next_pod(self.pods.as_mut()) => tracker.on_decoded_pod(change, Timestamp::now()),
+            news = self.pods.next() => news.tell(tracker),
             change = self.namespaces.next_decoded() => tracker.on_decoded_namespace(change),
-            heard = self.scheduled.next() => tracker.on_scheduled(&heard.message, Timestamp::now()),
+            heard = self.scheduled.next() => tracker.on_turn(&heard.message, Timestamp::now()),
             heard = self.due.next() => {
                 self.traces.granted(&heard.message.retry, heard.traceparent);
                 tracker.on_due(&heard.message, Timestamp::now());
@@ -173,6 +184,7 @@ impl Controller for JobController<'_> {
             Some(suspects) = self.suspects.restored.recv() => tracker.on_suspects(suspects),
             _ = self.sampling.tick() => {
                 self.metrics.sample(&tracker.gauges(), self.concurrency_limit);
+                self.metrics.show_width(self.pods.width());
                 self.suspects.update(tracker.suspects(Timestamp::now()), self.stores_suspects);
             }
         }
@@ -186,10 +198,11 @@ impl Controller for JobController<'_> {
         while let Some(change) = self.namespaces.try_next_decoded() {
             self.tracker.on_decoded_namespace(change);
         }
-        // A request for a new list of pods voids the changes that are queued.
-        self.pass_on_notices();
-        while let Some(change) = self.pods.as_mut().and_then(Watch::try_next_decoded) {
-            self.tracker.on_decoded_pod(change, Timestamp::now());
+        loop {
+            // A request for a new list of pods voids the changes that are queued.
+            self.pass_on_notices();
+            let Some(news) = self.pods.try_next() else { break };
+            news.tell(&mut self.tracker);
         }
     }
 
@@ -201,6 +214,10 @@ impl Controller for JobController<'_> {
 
     fn caches(&self) -> Caches {
         if self.tracker.is_synced() { Caches::Filled } else { Caches::Empty }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.tracker.is_idle()
     }
 
     fn next_wake(&self, _: Timestamp) -> Option<Timestamp> {
@@ -215,8 +232,8 @@ impl Controller for JobController<'_> {
             return self.on_reply(id, Err(refusal));
         }
         let span = self.traces.span(&request);
-        let reply =
-            perform(request, self.tracker.addendum(id), &self.api, &self.outbox).instrument(span);
+        let (more, reporter) = (self.tracker.addendum(id), &self.pods.reporter);
+        let reply = perform(request, more, &self.api, &self.outbox, reporter).instrument(span);
         dispatcher.start(namespace, kind, id, reply);
     }
 
@@ -233,14 +250,14 @@ impl Controller for JobController<'_> {
         let begins = self.tracker.resync();
         if begins {
             self.jobs.audit();
-            self.pods.iter_mut().for_each(Watch::audit);
+            self.pods.audit();
             self.namespaces.audit();
         }
         begins
     }
 
     async fn restart(&mut self, pause: impl Future<Output = ()>) {
-        self.pods = None;
+        self.pods = PodWatches::new(&self.api);
         pause.await;
         (self.tracker, self.rewind) = (new_tracker(self.settings), Rewind::from_now(&self.api));
         self.jobs.relist();
@@ -252,6 +269,7 @@ impl Controller for JobController<'_> {
 impl JobController<'_> {
     fn pass_on_notices(&mut self) {
         self.metrics.note(self.tracker.take_incidents());
+        self.tracker.take_watch_orders().into_iter().for_each(|order| self.pods.obey(order));
         for notice in self.tracker.take_notices() {
             match notice {
                 Notice::Event(event) => {
@@ -268,25 +286,9 @@ impl JobController<'_> {
                 Notice::RetryWanted(wanted) => {
                     self.bus.publish(&wanted, self.traces.asking(&wanted).as_deref());
                 }
-                Notice::RelistPods => self.list_pods(),
+                Notice::RelistPods => self.pods.relist(self.tracker.shared_watch()),
                 Notice::Rewound => self.rewind.report("a list is older than its watch had come"),
             }
         }
-    }
-
-    fn list_pods(&mut self) {
-        if let Some(pods) = &mut self.pods {
-            pods.relist();
-        } else {
-            let all = Call::list(&Resource::PODS, "");
-            self.pods = Some(Watch::start_checked(&self.api, all, |pod| &pod.uid));
-        }
-    }
-}
-
-async fn next_pod(watch: Option<&mut Watch<Pod>>) -> Change<Decoded<Pod>> {
-    match watch {
-        Some(watch) => watch.next_decoded().await,
-        None => std::future::pending().await,
     }
 }

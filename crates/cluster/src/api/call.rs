@@ -105,6 +105,7 @@ impl fmt::Display for Shape {
 
 /// One request. An empty namespace means all namespaces, or a cluster-scoped object.
 #[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent choices")]
 pub struct Call {
     pub(super) method: Method,
     pub(super) verb: &'static str,
@@ -115,8 +116,21 @@ pub struct Call {
     pub(super) metadata_only: bool,
     pub(super) rate_limited: bool,
     /// `None` if how it goes says nothing about our use of a resource.
-    of: Option<Resource>,
-    is_namespaced: bool,
+    pub(crate) of: Option<Resource>,
+    pub(super) namespace: SmolStr,
+    in_protobuf: bool,
+    pub(crate) is_large: bool,
+    pub(crate) start: Start,
+    pub(crate) needed_only_for_work: bool,
+    holds_our_writes: bool,
+}
+
+/// How a [`Watch`](crate::Watch) gets its first list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    Consistent,
+    Cached,
+    CachedWithOutlines,
 }
 
 impl Call {
@@ -132,13 +146,18 @@ impl Call {
             metadata_only: false,
             rate_limited: true,
             of: None,
-            is_namespaced: false,
+            namespace: SmolStr::default(),
+            in_protobuf: false,
+            is_large: false,
+            start: Start::Consistent,
+            needed_only_for_work: false,
+            holds_our_writes: false,
         }
     }
 
     fn collection(method: Method, verb: &'static str, of: &Resource, namespace: &str) -> Self {
         let call = Self::new(method, verb, of.plural.clone(), of.path(namespace));
-        Self { of: Some(of.clone()), is_namespaced: !namespace.is_empty(), ..call }
+        Self { of: Some(of.clone()), namespace: namespace.into(), ..call }
     }
 
     fn named(
@@ -261,6 +280,49 @@ impl Call {
         Self { rate_limited: false, ..self }
     }
 
+    /// Asks for a list in one reply. The API server can serve that from its watch cache, where
+    /// later pages may make etcd read every object, selected or not.
+    pub fn large(self) -> Self {
+        Self { is_large: true, ..self }
+    }
+
+    /// Lets a [`Watch`](crate::Watch) of a [large](Self::large) list start from the watch cache.
+    /// Its first list may then be any age, as if the watch lagged. Later lists are consistent.
+    pub fn starting_cached(self) -> Self {
+        Self { start: Start::Cached, ..self.large() }
+    }
+
+    /// Like [`Self::starting_cached`], for a watch of Jobs, without a selector, that has little use
+    /// for those that have succeeded. Its first list may show of those only the metadata,
+    /// `managedBy`, the TTL, the template's labels and annotations, and each condition's type,
+    /// status and time. It may also show a Job twice, or newer than the first changes do.
+    pub fn starting_in_outline(self) -> Self {
+        Self { start: Start::CachedWithOutlines, ..self.large() }
+    }
+
+    /// Lets a watch be silent for up to a minute unnoticed while the service
+    /// [is idle](super::Api::set_idle).
+    pub fn needed_only_for_work(self) -> Self {
+        Self { needed_only_for_work: true, ..self }
+    }
+
+    /// Promises that the selector matches whatever this process writes, outside the Namespaces that
+    /// have a watch of their own. A watch that does not show such a write is known to be stuck.
+    pub fn holding_our_writes(self) -> Self {
+        Self { holds_our_writes: true, ..self }
+    }
+
+    /// Asks a list for outlines.
+    pub(crate) fn in_protobuf(self) -> Self {
+        Self { in_protobuf: true, ..self }
+    }
+
+    /// The same list without its selectors.
+    pub(super) fn unfiltered(&self) -> Self {
+        let path = self.uri.split('?').next().unwrap_or_default();
+        Self { uri: path.to_owned(), ..self.clone() }
+    }
+
     pub(crate) fn watch_from(self, version: Version) -> Self {
         Self { verb: "watch", ..self.without_rate_limit() }
             .query("watch", "true")
@@ -278,24 +340,28 @@ impl Call {
             of,
             method: self.method.clone(),
             verb: self.verb,
-            is_namespaced: self.is_namespaced,
+            is_namespaced: !self.namespace.is_empty(),
             content_type: self.content_type,
         })
     }
 
-    /// Whether it names every object of its resource.
-    pub(super) fn is_unfiltered(&self) -> bool {
-        !self.is_namespaced && !self.uri.contains('?')
+    /// Whether it names all that we write of its resource, in its Namespace or in all.
+    pub(super) fn holds_our_writes(&self) -> bool {
+        self.holds_our_writes || !self.uri.contains('?')
     }
 
-    pub(super) fn accept_json(&self) -> &'static str {
-        match (self.metadata_only, self.verb) {
-            (false, _) => JSON,
-            (true, "list") => {
+    pub(super) fn accept(&self) -> &'static str {
+        match (self.in_protobuf, self.metadata_only, self.verb) {
+            (false, false, _) => JSON,
+            (false, true, "list") => {
                 "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
             }
-            (true, _) => {
+            (false, true, _) => {
                 "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+            }
+            (true, false, _) => "application/vnd.kubernetes.protobuf,application/json",
+            (true, true, _) => {
+                "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
             }
         }
     }

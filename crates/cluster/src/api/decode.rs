@@ -6,7 +6,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tracing::warn;
 
-use super::{Api, Call};
+use super::{Api, Call, outline::Outline};
 
 const LONGEST_CAUSE: usize = 300;
 
@@ -25,6 +25,15 @@ impl Api {
             self.0.undecodable.add(1, &[KeyValue::new("resource", list.resource.to_string())]);
             object
         })
+    }
+
+    pub(crate) fn decode_outline<T: DeserializeOwned>(
+        &self,
+        list: &Call,
+        outline: &Outline,
+    ) -> Decoded<T> {
+        // Strings, numbers and maps with strings as keys cannot fail to be written.
+        self.decode(list, &serde_json::value::to_raw_value(outline).unwrap_or_default())
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use jobwright_model::{ApiError, Version};
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::{Call, Resource, call::Shape};
@@ -25,15 +26,18 @@ const FAILED_PROBES: u32 = 3;
 /// refuse or stall any number. So it only calls for a probe, which no tenant has a say in.
 #[derive(Debug, Default)]
 pub(crate) struct Health {
-    needs: Vec<Need>,
-    watches: Vec<(Resource, Weak<Mutex<WatchHealth>>)>,
+    needs: Vec<Resource>,
+    watches: Vec<Followed>,
     kinds: Vec<Kind>,
 }
 
 #[derive(Debug)]
-struct Need {
+struct Followed {
     resource: Resource,
-    last_write: Option<Version>,
+    /// Empty for all.
+    namespace: SmolStr,
+    holds_our_writes: bool,
+    health: Weak<Mutex<WatchHealth>>,
 }
 
 #[derive(Debug)]
@@ -49,16 +53,17 @@ struct Kind {
 impl Health {
     /// Names the resources that count. Trouble with any other is ignored.
     pub(crate) fn need(&mut self, resources: &[Resource]) {
-        let need = |resource: &Resource| Need { resource: resource.clone(), last_write: None };
-        self.needs.extend(resources.iter().map(need));
+        self.needs.extend_from_slice(resources);
     }
 
     /// Why the replica cannot work, if it cannot.
     pub(crate) fn trouble(&self, now: Instant) -> Option<String> {
-        let mut watches = self.watches.iter().filter(|(resource, _)| self.needs(resource));
-        let watch = watches.find_map(|(resource, health)| {
-            let trouble = health.upgrade()?.lock().trouble(now)?;
-            Some(format!("its watch of {} {trouble}", resource.plural))
+        // The watch of one Namespace would fare no better on another replica.
+        let mut watches = (self.watches.iter())
+            .filter(|watch| self.needs(&watch.resource) && watch.namespace.is_empty());
+        let watch = watches.find_map(|watch| {
+            let trouble = watch.health.upgrade()?.lock().trouble(now)?;
+            Some(format!("its watch of {} {trouble}", watch.resource.plural))
         });
         watch.or_else(|| {
             let kind = self.kinds.iter().find(|kind| kind.failed_probes >= FAILED_PROBES)?;
@@ -69,21 +74,29 @@ impl Health {
     /// The health of a new watch, which counts for as long as the watch keeps it.
     pub(crate) fn follow(&mut self, list: &Call) -> Arc<Mutex<WatchHealth>> {
         let health = Arc::default();
-        self.watches.retain(|(_, health)| health.strong_count() > 0);
-        self.watches.extend(list.shape().map(|shape| (shape.of, Arc::downgrade(&health))));
+        self.watches.retain(|watch| watch.health.strong_count() > 0);
+        self.watches.extend(list.of.clone().map(|resource| Followed {
+            resource,
+            namespace: list.namespace.clone(),
+            holds_our_writes: list.holds_our_writes(),
+            health: Arc::downgrade(&health),
+        }));
         health
     }
 
-    pub(super) fn wrote(&mut self, shape: &Shape, version: Version) {
-        if let Some(need) = self.needs.iter_mut().find(|need| need.resource == shape.of) {
-            need.last_write = need.last_write.max(Some(version));
+    /// Tells the watch that has to show a write: that of its Namespace, or else that of all.
+    pub(super) fn wrote(&self, resource: &Resource, namespace: &str, version: Version) {
+        let watch_of = |namespace: &str| {
+            let of_resource = self.watches.iter().filter(|watch| watch.resource == *resource);
+            of_resource
+                .filter(|watch| watch.holds_our_writes && watch.namespace == namespace)
+                .find_map(|watch| watch.health.upgrade())
+        };
+        if self.needs(resource)
+            && let Some(health) = watch_of(namespace).or_else(|| watch_of(""))
+        {
+            health.lock().wrote(version);
         }
-    }
-
-    /// The version of our last write since the previous call, if this list is sure to hold it.
-    pub(crate) fn take_last_write(&mut self, list: &Call) -> Option<Version> {
-        let of = list.shape().filter(|_| list.is_unfiltered())?.of;
-        self.needs.iter_mut().find(|need| need.resource == of)?.last_write.take()
     }
 
     pub(super) fn sent(&mut self, shape: &Shape, now: Instant) {
@@ -127,7 +140,7 @@ impl Health {
     }
 
     fn needs(&self, resource: &Resource) -> bool {
-        self.needs.iter().any(|need| need.resource == *resource)
+        self.needs.contains(resource)
     }
 
     fn kind(&mut self, shape: &Shape) -> Option<&mut Kind> {
@@ -208,14 +221,26 @@ mod tests {
     }
 
     #[test]
-    fn only_a_watch_of_everything_owes_us_our_writes() {
-        let mut health = health();
-        health.wrote(&create(&Resource::PODS), Version(7));
-        let all = Call::list(&Resource::PODS, "");
-        for narrow in [all.clone().query("labelSelector", "a"), Call::list(&Resource::PODS, "a")] {
-            assert_eq!(health.take_last_write(&narrow), None);
+    fn the_watch_of_one_namespace_does_not_put_the_replica_in_trouble() {
+        for (namespace, is_trouble) in [("", true), ("team", false)] {
+            let (mut health, start) = (health(), Instant::now());
+            let watch = health.follow(&Call::list(&Resource::PODS, namespace));
+            watch.lock().failed(start);
+            assert_eq!(health.trouble(start + 60 * SECOND).is_some(), is_trouble);
         }
-        assert_eq!(health.take_last_write(&all), Some(Version(7)));
-        assert_eq!(health.take_last_write(&all), None);
+    }
+
+    #[test]
+    fn a_write_is_owed_by_the_narrowest_watch_that_is_sure_to_hold_it() {
+        let mut health = health();
+        let labelled = Call::list(&Resource::PODS, "").query("labelSelector", "a");
+        let lists =
+            [labelled.clone(), labelled.holding_our_writes(), Call::list(&Resource::PODS, "a")];
+        let watches = lists.map(|list| health.follow(&list));
+        health.wrote(&Resource::PODS, "b", Version(7));
+        health.wrote(&Resource::PODS, "a", Version(8));
+        let owed = || watches.each_ref().map(|watch| watch.lock().take_last_write());
+        assert_eq!(owed(), [None, Some(Version(7)), Some(Version(8))]);
+        assert_eq!(owed(), [None; 3]);
     }
 }

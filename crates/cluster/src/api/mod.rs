@@ -3,32 +3,38 @@
 mod call;
 mod decode;
 mod health;
+pub(crate) mod list;
+pub(crate) mod outline;
 pub(crate) mod reply;
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
+pub(crate) use call::Start;
 pub use call::{Call, Resource};
 use health::Health;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use jobwright_model::{ApiError, Decoded, Receipt, Version, policy::Rate};
+use http::{
+    Response,
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT},
+};
+use jobwright_model::{ApiError, Receipt, policy::Rate};
 use kube::client::Body;
 use opentelemetry::{
     KeyValue, global,
     metrics::{Counter, Histogram},
 };
 use parking_lot::{Mutex, MutexGuard};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{ClusterSettings, backoff::GROWING, bucket::Bucket, timeline::Timeline};
-
-/// Objects per page of a list. It bounds the memory that a list needs.
-const PAGE: &str = "500";
-/// The pauses before a page is asked for again.
-const PAGE_PAUSES: ExponentialBuilder = GROWING.with_factor(4.0).with_max_times(4);
+use crate::{ClusterSettings, bucket::Bucket, timeline::Timeline};
 
 /// Why no client could be made. The API server need not be up for that.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +61,7 @@ struct Shared {
     undecodable: Counter<u64>,
     timeline: Timeline,
     health: Mutex<Health>,
+    idle: AtomicBool,
 }
 
 impl Api {
@@ -95,6 +102,7 @@ impl Api {
             budget,
             timeline: Timeline::new(),
             health: Mutex::default(),
+            idle: AtomicBool::new(false),
             requests: meter
                 .u64_counter("jobwright_api_requests_total")
                 .with_description("Requests to the API server; code is none if no answer came")
@@ -137,12 +145,23 @@ impl Api {
         self.0.health.lock()
     }
 
+    /// Says whether the service has nothing to do. While that lasts, its Lease is renewed less
+    /// often, and watches that are [needed only for work](Call::needed_only_for_work) are checked
+    /// less often.
+    pub fn set_idle(&self, idle: bool) {
+        self.0.idle.store(idle, Relaxed);
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.idle.load(Relaxed)
+    }
+
     /// Reads an object.
     pub fn read<T: DeserializeOwned>(
         &self,
         call: Call,
     ) -> impl Future<Output = Result<T, ApiError>> + use<T> {
-        let accept = call.accept_json();
+        let accept = call.accept();
         let sent = self.send(call, accept);
         async { serde_json::from_slice(&sent.await?).map_err(|error| unreadable(&error)) }
     }
@@ -160,7 +179,21 @@ impl Api {
     /// quota, and proves nothing about the object. Nothing here checks that the Lease is held.
     pub fn write(&self, call: Call) -> impl Future<Output = Result<Receipt, ApiError>> + use<> {
         let changed = self.change(call);
-        async { changed.await? }
+        async { changed.await?.0 }
+    }
+
+    /// Like [`Self::write`], and tells whether the object was stored with this label. A webhook
+    /// may have taken it off.
+    pub fn write_labelled(
+        &self,
+        call: Call,
+        label: &'static str,
+    ) -> impl Future<Output = Result<(Receipt, bool), ApiError>> + use<> {
+        let changed = self.change(call);
+        async move {
+            let (receipt, body) = changed.await?;
+            Ok((receipt?, reply::has_label(&body, label)))
+        }
     }
 
     /// Like [`Self::write`], for a request whose reply is of no interest. A deletion that succeeds
@@ -170,19 +203,20 @@ impl Api {
         async { changed.await.map(drop) }
     }
 
-    /// Makes a write, and notes the version that the watch of its resource now has to reach.
+    /// Makes a write, and notes the version that the watch of its object now has to reach.
     fn change(
         &self,
         call: Call,
-    ) -> impl Future<Output = Result<Result<Receipt, ApiError>, ApiError>> + use<> {
-        let (api, shape) = (self.clone(), call.shape());
+    ) -> impl Future<Output = Result<(Result<Receipt, ApiError>, Bytes), ApiError>> + use<> {
+        let (api, shape, namespace) = (self.clone(), call.shape(), call.namespace.clone());
         let sent = self.send(call, reply::ACCEPT);
         async move {
-            let receipt = reply::receipt(&sent.await?);
+            let body = sent.await?;
+            let receipt = reply::receipt(&body);
             if let (Some(shape), Ok(receipt)) = (shape, &receipt) {
-                api.health().wrote(&shape, receipt.version);
+                api.health().wrote(&shape.of, &namespace, receipt.version);
             }
-            Ok(receipt)
+            Ok((receipt, body))
         }
     }
 
@@ -211,100 +245,28 @@ impl Api {
         }
     }
 
-    /// Reads a whole collection consistently. Undecodable objects are logged, counted and skipped.
-    pub async fn list<T: DeserializeOwned>(
-        &self,
-        call: Call,
-    ) -> Result<(Vec<T>, Version), ApiError> {
-        let (items, version) = self.pages(call).await?;
-        Ok((items.into_iter().flatten().collect(), version))
-    }
-
-    /// Like [`Self::list`], but fails if an object is undecodable. What it lacks does not exist.
-    pub async fn list_all<T: DeserializeOwned>(
-        &self,
-        call: Call,
-    ) -> Result<(Vec<T>, Version), ApiError> {
-        let (items, version) = self.pages(call).await?;
-        let items = items.into_iter().collect::<Decoded<_>>().map_err(|object| {
-            ApiError::no_answer(format!("cannot read {}: {object}", object.metadata.name))
-        })?;
-        Ok((items, version))
-    }
-
-    async fn pages<T: DeserializeOwned>(
-        &self,
-        call: Call,
-    ) -> Result<(Vec<Decoded<T>>, Version), ApiError> {
-        let (mut all, mut next) = (Vec::new(), String::new());
-        loop {
-            let page = self.page(&call, &next).await?;
-            all.extend(page.items);
-            next = page.next;
-            if next.is_empty() {
-                return Ok((all, page.version));
-            }
-        }
-    }
-
-    pub(crate) async fn page<T: DeserializeOwned>(
-        &self,
-        list: &Call,
-        from: &str,
-    ) -> Result<Page<T>, ApiError> {
-        #[derive(Deserialize)]
-        struct List<'a> {
-            metadata: ListMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct ListMeta {
-            resource_version: Version,
-            #[serde(default)]
-            r#continue: String,
-        }
-
-        let call = list.clone().query("limit", PAGE);
-        let body = if from.is_empty() {
-            self.send(call, list.accept_json()).await?
-        } else {
-            self.read_with_retries(&call.query("continue", from)).await?
-        };
-        let List { metadata, items } =
-            serde_json::from_slice(&body).map_err(|error| unreadable(&error))?;
-        Ok(Page {
-            items: items.into_iter().flatten().map(|item| self.decode(list, item)).collect(),
-            version: metadata.resource_version,
-            next: metadata.r#continue,
-        })
-    }
-
-    /// Reads a later page. Starting over at each passing fault, a long list might never end.
-    async fn read_with_retries(&self, call: &Call) -> Result<Bytes, ApiError> {
-        (|| self.send(call.clone(), call.accept_json()))
-            .retry(PAGE_PAUSES)
-            .when(|error| error.is_throttled() || error.is_unclear())
-            .adjust(|error, pause| {
-                pause.map(|pause| pause.max(error.retry_after.unwrap_or_default()))
-            })
-            .await
-    }
-
     /// Opens a watch. The deadline covers the answer's head only.
     pub(crate) async fn stream(&self, call: Call) -> Result<Body, ApiError> {
-        let accept = call.accept_json();
-        self.exchange(call, accept, async |body| Ok(body)).await
+        let accept = call.accept();
+        self.exchange(call, accept, async |reply| Ok(reply.into_body())).await
     }
 
-    /// Takes its share of `api_qps` when called, not when first polled, so that [`Self::rate_limit_wait`]
-    /// is true at once.
     fn send(
         &self,
         call: Call,
         accept: &'static str,
     ) -> impl Future<Output = Result<Bytes, ApiError>> + use<> {
+        self.send_and(call, accept, |reply| reply.into_body().collect_bytes())
+    }
+
+    /// Takes its share of `api_qps` when called, not when first polled, so that [`Self::rate_limit_wait`]
+    /// is true at once.
+    fn send_and<T, F: Future<Output = kube::Result<T>>, R: FnOnce(Response<Body>) -> F>(
+        &self,
+        call: Call,
+        accept: &'static str,
+        read: R,
+    ) -> impl Future<Output = Result<T, ApiError>> + use<T, F, R> {
         let budget = self.0.budget.as_ref().filter(|_| call.rate_limited);
         let wait = budget.map(|budget| budget.lock().reserve(Instant::now()));
         let api = self.clone();
@@ -313,7 +275,7 @@ impl Api {
                 sleep(wait).await;
             }
             let shape = call.shape().inspect(|shape| api.health().sent(shape, Instant::now()));
-            let answer = api.exchange(call, accept, Body::collect_bytes).await;
+            let answer = api.exchange(call, accept, read).await;
             if let Some(shape) = shape {
                 api.health().answered(&shape, answer.as_ref().err());
             }
@@ -325,9 +287,14 @@ impl Api {
         &self,
         call: Call,
         accept: &'static str,
-        read: impl FnOnce(Body) -> F,
+        read: impl FnOnce(Response<Body>) -> F,
     ) -> Result<T, ApiError> {
-        let request = http::Request::builder()
+        let mut request = http::Request::builder();
+        // kube asks for gzip unless the kubeconfig forbids it, and cannot read a watch that has it.
+        if call.verb != "list" {
+            request = request.header(ACCEPT_ENCODING, "identity");
+        }
+        let request = request
             .method(call.method)
             .uri(call.uri)
             .header(ACCEPT, accept)
@@ -337,14 +304,12 @@ impl Api {
             .map_err(|error| broken(&error))?;
         let began = Instant::now();
         let answer = timeout(self.0.timeout, async {
-            let (head, body) =
-                self.0.client.send(request).await.map_err(|error| broken(&error))?.into_parts();
-            if head.status.is_success() {
-                return Ok((
-                    head.status.as_u16(),
-                    read(body).await.map_err(|error| broken(&error))?,
-                ));
+            let reply = self.0.client.send(request).await.map_err(|error| broken(&error))?;
+            let status = reply.status();
+            if status.is_success() {
+                return Ok((status.as_u16(), read(reply).await.map_err(|error| broken(&error))?));
             }
+            let (head, body) = reply.into_parts();
             let retry_after =
                 head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let body = body.collect_bytes().await.unwrap_or_default();
@@ -365,13 +330,6 @@ impl Api {
         self.0.latency.record(began.elapsed().as_secs_f64(), &labels[..2]);
         answer.map(|(_, content)| content)
     }
-}
-
-pub(crate) struct Page<T> {
-    pub(crate) items: Vec<Decoded<T>>,
-    pub(crate) version: Version,
-    /// The token of the next page; empty on the last.
-    pub(crate) next: String,
 }
 
 pub(crate) fn unreadable(error: &serde_json::Error) -> ApiError {

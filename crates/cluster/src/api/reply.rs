@@ -5,13 +5,15 @@
 
 use std::time::Duration;
 
-use jobwright_model::{ApiError, Receipt, text::clip};
+use jobwright_model::{ApiError, Receipt, meta::MetadataOnly, text::clip};
 use prost::Message;
 use serde::Deserialize;
 
+use super::outline::Outline;
+
 pub(super) const ACCEPT: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
+pub(super) const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 /// A longer Retry-After is more likely a fault than advice.
 const LONGEST_RETRY_AFTER: u64 = 300;
 
@@ -40,6 +42,8 @@ struct ObjectMeta {
 struct Status {
     #[prost(string, tag = "3")]
     message: String,
+    #[prost(string, tag = "4")]
+    reason: String,
     #[prost(message, optional, tag = "5")]
     details: Option<Details>,
 }
@@ -62,9 +66,12 @@ struct Cause {
     field: String,
 }
 
+fn unwrap_envelope(body: &[u8]) -> Option<Vec<u8>> {
+    Some(Envelope::decode(body.strip_prefix(PROTOBUF_MAGIC)?).ok()?.object)
+}
+
 fn from_protobuf<T: Message + Default>(body: &[u8]) -> Option<T> {
-    let envelope = Envelope::decode(body.strip_prefix(PROTOBUF_MAGIC)?).ok()?;
-    T::decode(envelope.object.as_slice()).ok()
+    T::decode(unwrap_envelope(body)?.as_slice()).ok()
 }
 
 pub(super) fn receipt(body: &[u8]) -> Result<Receipt, ApiError> {
@@ -83,6 +90,14 @@ pub(super) fn receipt(body: &[u8]) -> Result<Receipt, ApiError> {
     receipt.ok_or_else(|| ApiError::no_answer("the reply names no UID and resourceVersion"))
 }
 
+pub(super) fn has_label(body: &[u8], label: &str) -> bool {
+    match unwrap_envelope(body).and_then(|object| Outline::read(&object).ok()) {
+        Some(object) => object.metadata.labels.contains_key(label),
+        None => serde_json::from_slice::<MetadataOnly>(body)
+            .is_ok_and(|object| object.metadata.labels.contains_key(label)),
+    }
+}
+
 pub(crate) fn error(code: u16, retry_after_header: Option<u64>, body: &[u8]) -> ApiError {
     let status: Status =
         from_protobuf(body).or_else(|| serde_json::from_slice(body).ok()).unwrap_or_default();
@@ -94,8 +109,11 @@ pub(crate) fn error(code: u16, retry_after_header: Option<u64>, body: &[u8]) -> 
         message => message,
     };
     let seconds = retry_after_header.unwrap_or(details.retry_after_seconds.into());
+    let causes = details.causes.into_iter().flat_map(|cause| [cause.reason, cause.field]);
+    // Only its reason tells a name that is taken from a lost race.
+    let reason = Some(status.reason).filter(|reason| code == 409 && !reason.is_empty());
     ApiError {
-        causes: details.causes.into_iter().flat_map(|cause| [cause.reason, cause.field]).collect(),
+        causes: causes.chain(reason).collect(),
         // On a 409 it only suggests waiting for another generated name; ours are not generated.
         retry_after: (seconds > 0 && code != 409)
             .then(|| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER))),
@@ -117,6 +135,22 @@ mod tests {
         );
         assert!(refusal.has_cause("NamespaceTerminating"));
         assert_eq!(error(409, Some(1), body).retry_after, None);
+    }
+
+    #[test]
+    fn only_its_reason_tells_a_lost_race_from_a_name_that_is_taken() {
+        let bodies = [r#"{"reason":"Conflict"}"#, r#"{"reason":"AlreadyExists"}"#, "{}"];
+        assert_eq!(
+            bodies.map(|body| error(409, None, body.as_bytes()).is_lost_race()),
+            [true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_reply_shows_whether_a_label_was_stored() {
+        let body =
+            br#"{"metadata":{"name":"a","uid":"a","resourceVersion":"1","labels":{"kept":""}}}"#;
+        assert_eq!(["kept", "lost"].map(|label| has_label(body, label)), [true, false]);
     }
 
     #[test]

@@ -175,7 +175,7 @@ async fn keep(
         let (step, outcome) = match &intent {
             Intent::Wait => ("keep", Ok(None)),
             Intent::Hold | Intent::HoldDegraded(_) => {
-                let renewed = within(margin * 2, lease.renew(intent.trouble())).await;
+                let renewed = Box::pin(within(margin * 2, lease.renew(intent.trouble()))).await;
                 // We stop a margin before the peers give us up, counting from before they heard.
                 if renewed.is_ok() {
                     held_until.send_replace(began + lease.duration.saturating_sub(margin));

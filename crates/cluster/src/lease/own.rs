@@ -16,6 +16,8 @@ use crate::{Api, Call, ClusterSettings, Resource, timeline::Epoch};
 
 /// However long a Lease lasts, it is written this often, since that is what reveals a restore.
 const LONGEST_PERIOD: Duration = Duration::from_secs(10);
+/// Per `lease_duration`. A lapse holds nothing up then, and one renewal may still fail.
+const RENEWALS_WHILE_IDLE: u32 = 3;
 const LONGEST_TROUBLE: usize = 400;
 
 #[cfg(unix)]
@@ -87,7 +89,8 @@ impl OwnLease {
 
     /// The time between renewals.
     pub(super) fn period(&self) -> Duration {
-        (self.duration / RENEWALS_PER_DURATION).min(LONGEST_PERIOD)
+        let renewals = if self.api.is_idle() { RENEWALS_WHILE_IDLE } else { RENEWALS_PER_DURATION };
+        (self.duration / renewals).min(LONGEST_PERIOD)
     }
 
     /// Creates, resumes or renews the Lease, by compare-and-swap.

@@ -29,6 +29,8 @@ pub trait Controller: RequestQueue + Sized {
     fn assign(&mut self, assignment: Assignment);
     /// How far the first lists have come. The replica has no share of the work before they end.
     fn caches(&self) -> Caches;
+    /// Whether it has nothing to do and nothing to wait for. See [`Api::set_idle`](crate::Api::set_idle).
+    fn is_idle(&self) -> bool;
 
     /// Fires the timers that are due, and says whether there may be a request.
     fn advance(&mut self, _now: Timestamp) -> bool {

@@ -87,6 +87,7 @@ impl<C: Controller> Manager<C> {
             self.membership.report(controller.caches());
             let dispatcher = &mut self.dispatcher;
             let pause = dispatcher.dispatch(controller, &self.membership);
+            self.api.set_idle(dispatcher.in_flight.is_empty() && controller.is_idle());
             let until_resync = resync_at.filter(|at| *at > now).map_or(pause, |at| at - now);
             controller.flush(dispatcher.window.limit());
             tokio::select! {

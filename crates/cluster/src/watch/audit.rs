@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::history::{History, Listing};
+use super::history::{History, Snapshot};
 use crate::{Api, Call};
 
 /// How long the watch is given to come as far as the list. An idle one needs a bookmark for that.
@@ -30,24 +30,24 @@ struct Identity {
 /// Whether the watch has skipped a change. A list that fails proves nothing.
 pub(super) async fn finds_a_gap(api: Api, list: Call, history: Arc<Mutex<History>>) -> bool {
     let resource = list.resource().to_string();
-    let listing = match api.list_all::<Object>(list.metadata_only()).await {
+    let snapshot = match api.list_all::<Object>(list.metadata_only()).await {
         Ok((objects, version)) => {
             let objects =
                 objects.iter().map(|it| (&*it.metadata.uid, it.metadata.resource_version));
-            Listing::new(version, objects)
+            Snapshot::new(version, objects)
         }
         Err(error) => {
             warn!(resource, %error, "cannot list for the resync; the watch runs on");
             return false;
         }
     };
-    if history.lock().lacks_part_of(&listing) {
+    if history.lock().lacks_part_of(&snapshot) {
         return true;
     }
     let caught_up = async {
-        while !history.lock().has_reached(&listing) {
+        while !history.lock().has_reached(&snapshot) {
             sleep(POLL_INTERVAL).await;
         }
     };
-    timeout(CATCH_UP, caught_up).await.is_ok() && history.lock().lacks_part_of(&listing)
+    timeout(CATCH_UP, caught_up).await.is_ok() && history.lock().lacks_part_of(&snapshot)
 }

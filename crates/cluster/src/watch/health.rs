@@ -2,22 +2,25 @@
 
 use std::time::Duration;
 
+use jobwright_model::Version;
 use tokio::time::Instant;
 
 /// How long a watch may fail. A crashed replica's share waits as long by default.
 const FAILING: Duration = Duration::from_secs(15);
-/// How long one page of a list may take. A list whose pages keep coming may take any time.
-const PAGE: Duration = Duration::from_secs(30);
+/// How long the next object of a list may take. A list whose objects keep coming may take any time.
+const STALLED: Duration = Duration::from_secs(30);
 
 /// How a watch has fared lately. It does no I/O and is told the time.
 #[derive(Debug, Default)]
 pub(crate) struct WatchHealth {
     failing_since: Option<Instant>,
-    awaits_page_since: Option<Instant>,
+    awaits_object_since: Option<Instant>,
     /// A list has ended since the watch last worked, so another is no sign of recovery.
     relisted: bool,
     /// It has missed a change, so saying nothing is no sign of a quiet cluster.
     blind: bool,
+    /// The version of our last write that it has to show.
+    last_write: Option<Version>,
 }
 
 impl WatchHealth {
@@ -28,16 +31,25 @@ impl WatchHealth {
         if lasted(self.failing_since, FAILING) {
             Some(if self.blind { "shows no changes" } else { "keeps failing" })
         } else {
-            lasted(self.awaits_page_since, PAGE).then_some("waits for a list that does not end")
+            lasted(self.awaits_object_since, STALLED)
+                .then_some("waits for a list that does not end")
         }
     }
 
-    pub(super) fn asked_for_page(&mut self, now: Instant) {
-        self.awaits_page_since = Some(now);
+    pub(crate) fn wrote(&mut self, version: Version) {
+        self.last_write = self.last_write.max(Some(version));
+    }
+
+    pub(crate) fn take_last_write(&mut self) -> Option<Version> {
+        self.last_write.take()
+    }
+
+    pub(super) fn awaits_object(&mut self, now: Instant) {
+        self.awaits_object_since = Some(now);
     }
 
     pub(super) fn listed(&mut self) {
-        self.awaits_page_since = None;
+        self.awaits_object_since = None;
         if !std::mem::replace(&mut self.relisted, true) && !self.blind {
             self.failing_since = None;
         }
@@ -50,7 +62,7 @@ impl WatchHealth {
 
     /// The watch has shown a change, or said that it has come further.
     pub(super) fn moved(&mut self) {
-        *self = Self::default();
+        *self = Self { last_write: self.last_write, ..Self::default() };
     }
 
     /// The server has ended the watch as it was asked to.
@@ -60,13 +72,13 @@ impl WatchHealth {
         }
     }
 
-    pub(super) fn failed(&mut self, now: Instant) {
-        self.failing_since.get_or_insert(self.awaits_page_since.take().unwrap_or(now));
+    pub(crate) fn failed(&mut self, now: Instant) {
+        self.failing_since.get_or_insert(self.awaits_object_since.take().unwrap_or(now));
     }
 
     /// Any watch expires now and then. It is a failure if a list does not mend it.
     pub(super) fn expired(&mut self, now: Instant) {
-        if self.relisted || self.awaits_page_since.is_some() {
+        if self.relisted || self.awaits_object_since.is_some() {
             self.failed(now);
         }
     }
@@ -98,14 +110,14 @@ mod tests {
     }
 
     #[test]
-    fn a_long_list_after_an_expiry_is_no_trouble_while_its_pages_come() {
+    fn a_long_list_after_an_expiry_is_no_trouble_while_its_objects_come() {
         let (mut health, start) = (WatchHealth::default(), Instant::now());
         health.expired(start);
         for second in 0..100 {
             assert_eq!(health.trouble(start + second * SECOND), None);
-            health.asked_for_page(start + second * SECOND);
+            health.awaits_object(start + second * SECOND);
         }
-        assert!(health.trouble(start + 99 * SECOND + PAGE).is_some());
+        assert!(health.trouble(start + 99 * SECOND + STALLED).is_some());
     }
 
     #[test]

@@ -24,12 +24,12 @@ struct Shown {
 }
 
 /// The versions in a list that the watch did not begin from.
-pub(super) struct Listing {
+pub(super) struct Snapshot {
     version: Version,
     objects: HashMap<u64, Version>,
 }
 
-impl Listing {
+impl Snapshot {
     pub(super) fn new<'a>(
         version: Version,
         objects: impl IntoIterator<Item = (&'a str, Version)>,
@@ -47,11 +47,8 @@ pub(super) struct WentBack {
 }
 
 impl History {
-    pub(super) fn begin_list(&mut self, version: Version) -> Result<(), WentBack> {
-        let mut reached = self.watch.position().unwrap_or_default();
+    pub(super) fn begin_list(&mut self) {
         self.watch.begin_list();
-        self.watch.advance(version);
-        advance(&mut reached, version)
     }
 
     pub(super) fn listed(&mut self, uid: &str, version: Version) -> Result<(), WentBack> {
@@ -60,26 +57,28 @@ impl History {
         advance(&mut shown.version, version)
     }
 
-    pub(super) fn end_list(&mut self, version: Version) {
+    pub(super) fn end_list(&mut self, version: Version) -> Result<(), WentBack> {
+        let mut reached = self.watch.position().unwrap_or_default();
         self.objects.retain(|_, shown| self.watch.is_current(shown.mark));
         self.watch.end_list(version);
+        advance(&mut reached, version)
     }
 
-    pub(super) fn has_reached(&self, listing: &Listing) -> bool {
-        self.watch.has_passed(listing.version)
+    pub(super) fn has_reached(&self, snapshot: &Snapshot) -> bool {
+        self.watch.has_passed(snapshot.version)
     }
 
     /// Whether the watch has passed a change or a deletion that the list shows, without showing it.
-    pub(super) fn lacks_part_of(&self, listing: &Listing) -> bool {
-        let change = listing.objects.iter().any(|(key, listed)| {
+    pub(super) fn lacks_part_of(&self, snapshot: &Snapshot) -> bool {
+        let change = snapshot.objects.iter().any(|(key, listed)| {
             self.watch.has_passed(*listed)
                 && self.objects.get(key).is_none_or(|shown| shown.version < *listed)
         });
-        let deletion = self.has_reached(listing)
+        let deletion = self.has_reached(snapshot)
             && self.objects.iter().any(|(key, shown)| {
                 !shown.deleted
-                    && shown.version <= listing.version
-                    && !listing.objects.contains_key(key)
+                    && shown.version <= snapshot.version
+                    && !snapshot.objects.contains_key(key)
             });
         !self.watch.is_listing() && (change || deletion)
     }
@@ -134,10 +133,9 @@ mod tests {
     }
 
     fn list(history: &mut History, at: u64, objects: &[(&str, u64)]) -> Result<(), WentBack> {
-        history.begin_list(Version(at))?;
+        history.begin_list();
         objects.iter().try_for_each(|(uid, version)| history.listed(uid, Version(*version)))?;
-        history.end_list(Version(at));
-        Ok(())
+        history.end_list(Version(at))
     }
 
     #[test]
@@ -176,8 +174,8 @@ mod tests {
             (40, &[("a", 20)], true),
         ] {
             let objects = objects.iter().map(|(uid, version)| (*uid, Version(*version)));
-            let listing = Listing::new(Version(version), objects.clone());
-            assert_eq!(history().lacks_part_of(&listing), gap, "{version} {objects:?}");
+            let snapshot = Snapshot::new(Version(version), objects.clone());
+            assert_eq!(history().lacks_part_of(&snapshot), gap, "{version} {objects:?}");
         }
     }
 }

@@ -1,13 +1,21 @@
 //! A collection's changes, through every failure.
 
 mod audit;
+mod connection;
 mod health;
 mod history;
+mod list;
 mod reflector;
 #[cfg(test)]
 mod tests;
+mod vigil;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 pub(crate) use health::WatchHealth;
 use history::History;
@@ -16,7 +24,7 @@ use parking_lot::Mutex;
 use reflector::Reflector;
 use serde::de::DeserializeOwned;
 use tokio::{
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, mpsc},
     task::{JoinHandle, JoinSet},
 };
 
@@ -25,14 +33,17 @@ use crate::{Api, Call, Resource};
 /// Changes that wait for the consumer. Beyond it, the connection is not read.
 const BACKLOG: usize = 256;
 
-type Output<T> = mpsc::Sender<Change<Decoded<T>>>;
+/// A change, and its share of the bytes that may wait.
+type Waiting<T> = (Change<Decoded<T>>, OwnedSemaphorePermit);
+type Output<T> = mpsc::Sender<Waiting<T>>;
 
-/// Every change of a collection, in order: a consistent list, then what happened since.
+/// Every change of a collection, in order: a list, then what happened since. The list is
+/// consistent, unless it is the first and [may be cached](Call::starting_cached).
 ///
 /// It resumes after a brief failure. It lists again when the server has forgotten where it was,
 /// and whenever the cluster might have been restored meanwhile.
 pub struct Watch<T> {
-    changes: mpsc::Receiver<Change<Decoded<T>>>,
+    changes: mpsc::Receiver<Waiting<T>>,
     /// Asks for a new list, and with an output, for it to go there.
     relists: mpsc::UnboundedSender<Option<Output<T>>>,
     task: JoinHandle<Infallible>,
@@ -49,7 +60,7 @@ impl<T> std::panic::RefUnwindSafe for Watch<T> {}
 impl Watch<MetadataOnly> {
     /// Follows the metadata of all Namespaces.
     pub fn namespaces(api: &Api) -> Self {
-        let list = Call::list(&Resource::NAMESPACES, "").metadata_only();
+        let list = Call::list(&Resource::NAMESPACES, "").metadata_only().needed_only_for_work();
         Self::start_checked(api, list, |namespace| &namespace.metadata.uid)
     }
 }
@@ -98,16 +109,21 @@ impl<T: DeserializeOwned + Versioned + Send + 'static> Watch<T> {
 
     /// The next change. Cancelling the wait loses none.
     pub async fn next_decoded(&mut self) -> Change<Decoded<T>> {
-        match self.changes.recv().await {
-            Some(change) => change,
+        poll_fn(|context| self.poll_next_decoded(context)).await
+    }
+
+    /// [`Self::next_decoded`], for a caller that waits for any of several watches.
+    pub fn poll_next_decoded(&mut self, context: &mut Context<'_>) -> Poll<Change<Decoded<T>>> {
+        match self.changes.poll_recv(context) {
+            Poll::Ready(Some((change, _))) => Poll::Ready(change),
             // The task ends only with the runtime.
-            None => std::future::pending().await,
+            _ => Poll::Pending,
         }
     }
 
     /// The next change, if one is waiting.
     pub fn try_next_decoded(&mut self) -> Option<Change<Decoded<T>>> {
-        self.changes.try_recv().ok()
+        self.changes.try_recv().ok().map(|(change, _)| change)
     }
 
     /// Like [`Self::next_decoded`], but skips undecodable objects. A list then seems to lack them.

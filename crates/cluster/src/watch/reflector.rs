@@ -2,38 +2,39 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use http_body_util::BodyExt;
 use jobwright_model::{ApiError, Change, Decoded, Uid, Version, Versioned};
 use opentelemetry::{KeyValue, global, metrics::Counter};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tracing::{info, warn};
 
 use super::{
     Output, WatchHealth,
+    connection::Connection,
     history::{History, WentBack},
+    vigil::{TICK, Term},
 };
 use crate::{
     Api, Call,
-    api::{broken, reply, unreadable},
+    api::{Start, reply, unreadable},
     backoff::{self, ReconnectBackoff},
     timeline::Epoch,
 };
 
-/// The server is asked to end each watch after this long, which proves it alive.
-const WATCH_TIMEOUT: Duration = Duration::from_secs(10);
-/// So a connection that says nothing for this long is dead.
-const SILENCE: Duration = Duration::from_secs(15);
+/// The changes that wait for the consumer were at most this many bytes on the wire.
+const BACKLOG_BYTES: u32 = 4 << 20;
+/// A watch that ends this soon, having shown nothing, has failed.
+const EARLY: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A restore takes every API server away for longer than this. Losing one of several does not.
 const OUTAGE: Duration = Duration::from_secs(1);
 
-enum WatchError {
+pub(super) enum WatchError {
     Expired,
     Silent,
     /// It ran until its timeout without showing a write of ours from before it.
@@ -53,20 +54,27 @@ impl From<ApiError> for WatchError {
 }
 
 pub(super) struct Reflector<T> {
-    api: Api,
-    list: Call,
+    pub(super) api: Api,
+    pub(super) list: Call,
     uid: Option<fn(&T) -> &Uid>,
     output: Output<T>,
+    room: Arc<Semaphore>,
     restarts: Counter<u64>,
     /// The version up to which every change has been passed on.
-    position: Option<Version>,
-    history: Arc<Mutex<History>>,
+    pub(super) position: Option<Version>,
+    pub(super) history: Arc<Mutex<History>>,
     /// When the history was made.
-    epoch: Epoch,
-    health: Arc<Mutex<WatchHealth>>,
+    pub(super) epoch: Epoch,
+    pub(super) health: Arc<Mutex<WatchHealth>>,
     backoff: ReconnectBackoff,
     /// When the server was lost, until a watch is open again.
-    lost_at: Option<Instant>,
+    pub(super) lost_at: Option<Instant>,
+    pub(super) whole_failed: bool,
+    /// The version of the last list. If the position expires there, the list took too long.
+    listed_at: Option<Version>,
+    list_is_too_slow: bool,
+    /// That of the next connection.
+    term: Term,
     is_open: bool,
 }
 
@@ -89,6 +97,11 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
             health: api.health().follow(&list),
             backoff: ReconnectBackoff::up_to(LONGEST_PAUSE),
             lost_at: None,
+            whole_failed: false,
+            listed_at: None,
+            list_is_too_slow: false,
+            term: Term::Short,
+            room: Arc::new(Semaphore::new(BACKLOG_BYTES as usize)),
             is_open: false,
             api: api.clone(),
             list,
@@ -113,15 +126,24 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
             if std::mem::take(&mut self.is_open) {
                 self.health.lock().ended();
             }
-            self.position = None;
+            (self.position, self.list.start) = (None, Start::Consistent);
         }
     }
 
     async fn attempt(&mut self) {
         let began = Instant::now();
+        // Only a connection that has ended well earns the next a longer term.
+        let term = std::mem::replace(&mut self.term, Term::Short);
         let (step, outcome) = match self.position {
-            None => ("list", self.list().await),
-            Some(position) => ("watch", self.watch(position).await),
+            None if self.list_is_too_slow => match self.list_beside_a_watch().await {
+                Ok(connection) => {
+                    (self.listed_at, self.list_is_too_slow) = (self.position, false);
+                    ("watch", self.follow(connection, self.position, false).await)
+                }
+                Err(error) => ("list", Err(error)),
+            },
+            None => ("list", self.list().await.inspect(|()| self.listed_at = self.position)),
+            Some(position) => ("watch", self.watch(position, term).await),
         };
         self.is_open = false;
         if let Err(cause) = outcome {
@@ -138,6 +160,7 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
             WatchError::Expired => {
                 info!(resource, "the watch has expired; listing again");
                 self.health.lock().expired(now);
+                self.list_is_too_slow |= self.position.is_some() && self.position == self.listed_at;
                 self.position = None;
                 "expired"
             }
@@ -167,46 +190,9 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
         self.restarts.add(1, &[KeyValue::new("resource", resource), KeyValue::new("cause", cause)]);
     }
 
-    async fn list(&mut self) -> Result<(), WatchError> {
-        let epoch = self.api.timeline().epoch();
-        if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            *self.history.lock() = History::default();
-        }
-        self.lost_at = None;
-        self.api.health().take_last_write(&self.list);
-        self.emit(Change::ListBegan).await;
-        let mut next = String::new();
-        loop {
-            self.health.lock().asked_for_page(Instant::now());
-            let page = self.api.page(&self.list, &next).await?;
-            if next.is_empty() {
-                self.history.lock().begin_list(page.version).map_err(WatchError::Rewound)?;
-            }
-            for object in page.items {
-                if let (Some(uid), version) = self.identify(&object) {
-                    self.history.lock().listed(uid, version).map_err(WatchError::Rewound)?;
-                }
-                self.emit(Change::Listed(object)).await;
-            }
-            next = page.next;
-            if next.is_empty() {
-                self.history.lock().end_list(page.version);
-                self.api.timeline().reached(page.version);
-                self.health.lock().listed();
-                self.emit(Change::ListEnded(page.version)).await;
-                self.position = Some(page.version);
-                return Ok(());
-            }
-        }
-    }
-
-    async fn watch(&mut self, from: Version) -> Result<(), WatchError> {
-        let began = Instant::now();
-        let owed = self.api.health().take_last_write(&self.list) > Some(from);
-        let seconds = WATCH_TIMEOUT.as_secs().to_string();
-        let call = self.list.clone().watch_from(from).query("timeoutSeconds", &seconds);
-        let mut body =
-            timeout(SILENCE, self.api.stream(call)).await.map_err(|_| WatchError::Silent)??;
+    async fn watch(&mut self, from: Version, term: Term) -> Result<(), WatchError> {
+        let owed = term == Term::Short && self.health.lock().take_last_write() > Some(from);
+        let connection = Connection::open(&self.api, &self.list, from, term).await?;
         // After a restore the server may accept our position, and go on from there in a history
         // that is not the one we know.
         if self.lost_at.take().is_some_and(|lost_at| lost_at.elapsed() >= OUTAGE) {
@@ -215,24 +201,41 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
             self.position = None;
             return Ok(());
         }
+        self.follow(connection, None, owed).await
+    }
+
+    /// Passes on a connection's changes, but for those up to the version that is `known`. `owed`
+    /// says that it has a write of ours to show.
+    async fn follow(
+        &mut self,
+        mut connection: Connection,
+        known: Option<Version>,
+        owed: bool,
+    ) -> Result<(), WatchError> {
+        let (from, began) = (self.position, connection.began);
         self.is_open = true;
-        let mut partial = Vec::new();
-        while let Some(frame) =
-            timeout(SILENCE, body.frame()).await.map_err(|_| WatchError::Silent)?
-        {
-            let Ok(data) = frame.map_err(|error| broken(&error))?.into_data() else { continue };
-            let mut rest = &data[..];
-            // `read_until` on a slice is a fast search for the newline, and cannot fail.
-            while std::io::BufRead::read_until(&mut rest, b'\n', &mut partial)
-                .is_ok_and(|read| read > 0)
-            {
-                if partial.ends_with(b"\n") {
-                    self.pass_on(&partial).await?;
-                    partial.clear();
+        loop {
+            let mut any_change = false;
+            while let Some(line) = connection.line() {
+                any_change |= self.pass_on(line, known).await?;
+            }
+            connection.vigil.heard(any_change, Instant::now());
+            let has_more = loop {
+                match timeout(TICK, connection.fill()).await {
+                    Ok(has_more) => break has_more?,
+                    Err(_) if !connection.vigil.is_overdue(self.is_needed(), Instant::now()) => {}
+                    Err(_) if connection.vigil.term == Term::Short => {
+                        return Err(WatchError::Silent);
+                    }
+                    // It may only be quiet. A short connection will tell.
+                    Err(_) => return Ok(()),
                 }
+            };
+            if !has_more {
+                break;
             }
         }
-        match (self.position > Some(from), began.elapsed() >= WATCH_TIMEOUT / 2) {
+        match (self.position > from, began.elapsed() >= EARLY) {
             // A server that ends every watch at once must not be asked in a tight loop.
             (true, _) => sleep_until(began + backoff::FIRST).await,
             (false, false) => return Err(ApiError::no_answer("the watch ended early").into()),
@@ -242,10 +245,16 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
                 self.backoff.reset();
             }
         }
+        self.term = connection.vigil.next_term(self.is_needed(), Instant::now());
         Ok(())
     }
 
-    async fn pass_on(&mut self, line: &[u8]) -> Result<(), WatchError> {
+    fn is_needed(&self) -> bool {
+        !(self.list.needed_only_for_work && self.api.is_idle())
+    }
+
+    /// Tells whether the line was of a change.
+    async fn pass_on(&mut self, line: &[u8], known: Option<Version>) -> Result<bool, WatchError> {
         #[derive(Deserialize)]
         struct Line<'a, T> {
             r#type: &'a str,
@@ -264,9 +273,11 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
         }
 
         // Nearly every line is a readable object, and is gone over only once.
-        if let Ok(Line { r#type: "ADDED" | "MODIFIED", object }) = serde_json::from_slice(line) {
-            self.emit_change(Ok(object), false).await;
-            return Ok(());
+        if let Ok(Line { r#type: kind @ ("ADDED" | "MODIFIED" | "DELETED"), object }) =
+            serde_json::from_slice(line)
+        {
+            self.emit_change(Ok(object), kind == "DELETED", line.len(), known).await;
+            return Ok(true);
         }
         // Nobody knows what a garbled line said, so only a new list makes the cache true again.
         let Line::<&RawValue> { r#type, object } =
@@ -284,7 +295,7 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
             }
             _ => {
                 self.move_to(outline().metadata.resource_version.unwrap_or_default());
-                return Ok(());
+                return Ok(false);
             }
         };
         let object = self.api.decode::<T>(&self.list, object);
@@ -292,23 +303,33 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
         if object.is_err() && deleted {
             return Err(WatchError::Expired);
         }
-        self.emit_change(object, deleted).await;
-        Ok(())
+        self.emit_change(object, deleted, line.len(), known).await;
+        Ok(true)
     }
 
-    async fn emit_change(&mut self, object: Decoded<T>, deleted: bool) {
+    async fn emit_change(
+        &mut self,
+        object: Decoded<T>,
+        deleted: bool,
+        length: usize,
+        known: Option<Version>,
+    ) {
         let (uid, version) = self.identify(&object);
+        if Some(version) <= known {
+            return;
+        }
         match uid {
             Some(uid) if deleted => self.history.lock().deleted(uid, version),
             Some(uid) => self.history.lock().changed(uid, version),
             None => {}
         }
-        self.emit(if deleted { Change::Deleted(object) } else { Change::Applied(object) }).await;
+        let change = if deleted { Change::Deleted(object) } else { Change::Applied(object) };
+        self.emit(change, length).await;
         self.move_to(version);
     }
 
     /// The UID is left out where it must not count as evidence.
-    fn identify<'a>(&self, object: &'a Decoded<T>) -> (Option<&'a Uid>, Version) {
+    pub(super) fn identify<'a>(&self, object: &'a Decoded<T>) -> (Option<&'a Uid>, Version) {
         match object {
             Ok(object) => (self.uid.map(|uid| uid(object)), object.version()),
             Err(undecodable) => (None, undecodable.metadata.resource_version),
@@ -325,8 +346,11 @@ impl<T: DeserializeOwned + Versioned> Reflector<T> {
         }
     }
 
-    async fn emit(&mut self, change: Change<Decoded<T>>) {
+    pub(super) async fn emit(&mut self, change: Change<Decoded<T>>, length: usize) {
+        let length = u32::try_from(length).unwrap_or(u32::MAX).min(BACKLOG_BYTES);
         // With the receiver gone, this task is about to be aborted or given another.
-        let _ = self.output.send(change).await;
+        if let Ok(room) = self.room.clone().acquire_many_owned(length).await {
+            let _ = self.output.send((change, room)).await;
+        }
     }
 }

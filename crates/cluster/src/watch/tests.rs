@@ -1,8 +1,12 @@
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::Router;
 use http::{Method, Uri};
 use jobwright_model::Version;
+use serde_json::json;
 use tokio::{
     net::TcpListener,
     time::{sleep, timeout},
@@ -20,11 +24,46 @@ async fn stuck_server() -> Api {
         Method::GET => r#"{"metadata": {"resourceVersion": "1"}, "items": []}"#,
         _ => r#"{"metadata": {"uid": "a", "resourceVersion": "2"}}"#,
     };
+    serve(Router::new().fallback(answer)).await
+}
+
+async fn serve(routes: Router) -> Api {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+    tokio::spawn(axum::serve(listener, routes).into_future());
     let client = kube::Config::new(url.parse().unwrap()).try_into().unwrap();
     Api::with_client(client, "test", Duration::from_mins(1), None)
+}
+
+#[tokio::test]
+async fn the_changes_that_wait_are_bounded_in_bytes() {
+    static DECODED: AtomicUsize = AtomicUsize::new(0);
+    #[derive(serde::Deserialize)]
+    #[serde(from = "MetadataOnly")]
+    struct Counted;
+    impl From<MetadataOnly> for Counted {
+        fn from(_: MetadataOnly) -> Self {
+            DECODED.fetch_add(1, Relaxed);
+            Self
+        }
+    }
+    impl Versioned for Counted {
+        fn version(&self) -> Version {
+            Version(1)
+        }
+    }
+    let large = json!({"metadata": {"name": "a", "uid": "a", "resourceVersion": "1"}, "spec": "x".repeat(1 << 20)});
+    let list = json!({"metadata": {"resourceVersion": "1"}, "items": vec![large; 12]}).to_string();
+    let api = serve(Router::new().fallback(async || list)).await;
+    let mut watch = Watch::<Counted>::start(&api, Call::list(&Resource::PODS, ""));
+    assert!(matches!(watch.next().await, Change::ListBegan));
+    for taken in 0..12 {
+        while DECODED.load(Relaxed) < (taken + 4).min(12) {
+            sleep(Duration::from_millis(5)).await;
+        }
+        assert!(DECODED.load(Relaxed) <= taken + 4);
+        assert!(matches!(watch.next().await, Change::Listed(_)));
+    }
 }
 
 #[tokio::test]

@@ -4,8 +4,10 @@
 mod horizon;
 mod job_pods;
 mod key;
+mod orphans;
 mod store;
 
+pub(crate) use horizon::Horizon;
 pub(crate) use job_pods::JobPods;
 pub(crate) use key::Key;
 pub(crate) use store::{Admission, Cache, Entry, Source};

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use jobwright_events::JobRef;
 use jobwright_model::{ListMark, ListWatch, Uid, Version};
+use smol_str::SmolStr;
 
 use super::{
-    horizon::{Fence, Horizon, Subject},
+    horizon::{Fence, Horizons, Subject},
     job_pods::JobPods,
     key::Key,
+    orphans::OrphanIndex,
 };
 use crate::{
     job::Selector,
@@ -33,7 +35,8 @@ pub(crate) struct Cache<R> {
     pub(crate) entries: BTreeMap<Key, Box<Entry<R>>>,
     pub(crate) job_watch: ListWatch,
     owners: BTreeMap<Uid, Key>,
-    pub(crate) horizon: Horizon,
+    orphans: OrphanIndex,
+    pub(crate) horizons: Horizons,
 }
 
 /// Where a version of a pod comes from.
@@ -54,8 +57,8 @@ pub(crate) enum Admission {
 
 impl<R> Cache<R> {
     pub(crate) fn new() -> Self {
-        let (entries, job_watch, owners, horizon) = Default::default();
-        Self { entries, job_watch, owners, horizon }
+        let (entries, job_watch, owners, orphans, horizons) = Default::default();
+        Self { entries, job_watch, owners, orphans, horizons }
     }
 
     pub(crate) fn entry(&mut self, id: &JobRef, reconciler: impl FnOnce() -> R) -> &mut Entry<R> {
@@ -101,10 +104,12 @@ impl<R> Cache<R> {
     pub(crate) fn admit(&self, pod: &Pod, source: Source) -> Admission {
         let version = Some(pod.version);
         let cached = self.pod(&pod.uid).map(|cached| cached.version);
-        let dropped = self.horizon.fence(&Subject::Pod(pod.uid.clone())).map(|it| it.version);
+        let horizon = self.horizons.of(&pod.namespace);
+        let dropped = horizon.fence(&Subject::Pod(pod.uid.clone(), pod.namespace.clone()));
+        let dropped = dropped.map(|it| it.version);
         let key = Key::owner_of(pod);
         let is_known = cached >= version && self.owners.get(&pod.uid) == Some(&key);
-        let list = self.horizon.fence(&Subject::PodsOf(key));
+        let list = horizon.fence(&Subject::PodsOf(key));
         let is_news = match (source, cached) {
             // A later list of the Job's pods would have had it.
             (Source::Watch, _) if !is_known && list.is_some_and(|list| list.covers(pod)) => {
@@ -113,7 +118,7 @@ impl<R> Cache<R> {
             (Source::Watch, _) => true,
             (Source::Reply, Some(_)) => cached < version || self.is_undecodable(&pod.uid),
             (Source::Reply, None) => {
-                version > self.horizon.watch.position().max(list.map(|it| it.version))
+                version > horizon.watch.position().max(list.map(|it| it.version))
             }
         };
         if is_news && cached.max(dropped) <= version { Admission::Store } else { Admission::Ignore }
@@ -128,6 +133,10 @@ impl<R> Cache<R> {
             (*name, *uid) = (entry.id.name.clone(), entry.id.uid.clone());
         }
         self.owners.entry(pod.uid.clone()).or_insert_with(|| Key::of(&entry.id));
+        if entry.id.uid.is_empty() {
+            entry.pods.tracked.cached(&pod.uid).inspect(|old| self.orphans.remove(&old.pod));
+            self.orphans.insert(&pod);
+        }
         entry.pods.store(pod, now);
     }
 
@@ -135,8 +144,31 @@ impl<R> Cache<R> {
         let key = self.owners.remove(uid)?;
         let pod = self.entries.get_mut(&key)?.pods.remove(uid)?.pod;
         let fence = Fence { version: pod.version, selector: Selector::default() };
-        self.horizon.raise(Subject::Pod(uid.clone()), fence);
+        let subject = Subject::Pod(uid.clone(), key.namespace.clone());
+        self.horizons.of_mut(&key.namespace).raise(subject, fence);
+        if key.is_orphans() {
+            self.orphans.remove(&pod);
+        }
         Some((key, pod))
+    }
+
+    /// The entries of one Namespace, or of all.
+    pub(crate) fn keys_in(&self, namespace: Option<&SmolStr>) -> Vec<Key> {
+        let keys = self.entries.range(Key::orphans(&namespace.cloned().unwrap_or_default())..);
+        let keys = keys.map(|(key, _)| key);
+        keys.take_while(|key| namespace.is_none_or(|it| key.namespace == *it)).cloned().collect()
+    }
+
+    /// A Namespace's pods that no Job controls and that a selector matches.
+    pub(crate) fn orphans_matching(&self, namespace: &SmolStr, selector: &Selector) -> Vec<Pod> {
+        let Some(entry) = self.entries.get(&Key::orphans(namespace)) else { return Vec::new() };
+        let pods = &entry.pods.tracked;
+        let candidates: Vec<_> = match self.orphans.candidates(namespace, selector) {
+            Some(uids) => uids.filter_map(|uid| pods.cached(uid)).collect(),
+            None => pods.iter().collect(),
+        };
+        let matches = |pod: &&Pod| pod.labels.as_ref().is_some_and(|it| selector.matches(it));
+        candidates.into_iter().map(|tracked| &tracked.pod).filter(matches).cloned().collect()
     }
 
     /// Takes note of a consistent list of one Job's pods, and names the cached ones that it proves
@@ -148,13 +180,14 @@ impl<R> Cache<R> {
         listed: &BTreeSet<Uid>,
     ) -> Option<Vec<Uid>> {
         let (subject, list) = (Subject::PodsOf(key.clone()), Fence { version, selector });
-        if self.horizon.fence(&subject).is_some_and(|later| later.version > version) {
+        let horizon = self.horizons.of_mut(&key.namespace);
+        if horizon.fence(&subject).is_some_and(|later| later.version > version) {
             return None;
         }
         let pods = self.entries.get(key)?.pods.tracked.iter().map(|tracked| &tracked.pod);
         let missing = pods.filter(|pod| !listed.contains(&pod.uid) && list.covers(pod));
         let missing = missing.map(|pod| pod.uid.clone()).collect();
-        self.horizon.raise(subject, list);
+        horizon.raise(subject, list);
         Some(missing)
     }
 }

@@ -38,6 +38,8 @@ pub(crate) struct Circumstances {
     pub(crate) pod_writes_fail: bool,
     /// Whether the API server has refused to move `startTime` on resume.
     pub(crate) strict_start_time: bool,
+    /// When its first pod was asked for, if that was before any status was written.
+    pub(crate) started_at: Option<Timestamp>,
     pub(crate) kubernetes: Option<KubernetesVersion>,
     pub(crate) refused: Option<Withdrawal>,
     /// The nodes that are suspect, if the Job avoids such.
@@ -76,7 +78,8 @@ impl Composer<'_> {
         (update.status.active, update.status.ready, update.status.terminating) =
             (counts.active, counts.ready, counts.terminating);
         if !job.spec.suspend {
-            update.status.start_time.get_or_insert(now);
+            let started_at = self.with.started_at.filter(|_| self.rules.state.writer.is_empty());
+            update.status.start_time.get_or_insert(started_at.map_or(now, whole_seconds).min(now));
         }
 
         self.count_released(&mut update);

@@ -128,6 +128,16 @@ impl Job {
         all.cloned().unwrap_or_else(|| self.policy.into())
     }
 
+    /// Lets go of most of a large template. A cache calls it, so that its size does not depend on
+    /// what Jobs put in their environment.
+    pub fn abridge_template(&mut self) {
+        let large =
+            self.spec.template.as_ref().filter(|it| it.is_large() && it.abridged_from.is_none());
+        if let Some(abridged) = large.and_then(|template| template.abridged()) {
+            self.spec.template = Some(Arc::new(abridged));
+        }
+    }
+
     /// The state stored on it, if that is readable and its own.
     pub fn state(&self) -> Option<State> {
         State::decode(self.state_text.as_deref()?, &self.id.uid)

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::pod::Labels;
+use crate::pod::{Labels, WATCHED_LABEL};
 
 /// A label selector. It displays as the `labelSelector` of a list request.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -45,9 +45,20 @@ impl From<Wire> for Selector {
 }
 
 /// The labels that hold the UID of a pod's Job, unless that has a manual selector.
-pub const UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];
+pub const UID_LABELS: [&str; 2] = [WATCHED_LABEL, "controller-uid"];
 
 impl Selector {
+    /// Whether it selects only pods that have the [`WATCHED_LABEL`].
+    pub fn implies_watched_label(&self) -> bool {
+        self.demanded_labels().any(|(key, _)| key == WATCHED_LABEL)
+    }
+
+    /// The labels that a selected pod must have, each with the values that will do.
+    pub(crate) fn demanded_labels(&self) -> impl Iterator<Item = (&str, &[SmolStr])> {
+        let demands = self.0.iter().filter(|it| matches!(it.operator, Operator::In));
+        demands.map(|it| (it.key.as_str(), it.values.as_slice()))
+    }
+
     /// Whether it selects only pods that have this UID in a label that the API server sets.
     pub fn is_pinned_to(&self, uid: &str) -> bool {
         self.0.iter().any(|Requirement { key, operator, values }| {

@@ -2,17 +2,22 @@
 
 use jobwright_events::Owner;
 use jobwright_model::policy::{Policies, TemplateMetadata};
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
+use serde_json::value::{RawValue, to_raw_value};
 use smol_str::SmolStr;
 
 use crate::resources::Resources;
+
+/// A template of more bytes than this is not cached. One can have over a million.
+const LARGE: usize = 64 * 1024;
 
 /// A pod template, kept as JSON so that fields newer than this release reach the pod.
 #[derive(Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Template {
     pub(super) raw: Box<RawValue>,
+    /// The bytes that it had, if only what decisions need is left of it. No pod can be made from that.
+    pub(crate) abridged_from: Option<usize>,
     /// Whether a failed container is restarted in its pod.
     pub restarts_on_failure: bool,
     /// Whether a main container asks for that by a `restartPolicy` of its own.
@@ -35,6 +40,46 @@ pub struct Template {
 }
 
 impl Template {
+    pub(crate) fn is_large(&self) -> bool {
+        self.raw.get().len() > LARGE
+    }
+
+    /// It with no more of its text than [`Self::images`] and [`Self::resources`] read.
+    pub(super) fn abridged(&self) -> Option<Self> {
+        #[derive(Deserialize, Serialize)]
+        struct Outline<'a> {
+            #[serde(borrow)]
+            spec: Spec<'a>,
+        }
+        #[derive(Deserialize, Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec<'a> {
+            #[serde(borrow)]
+            containers: Option<Vec<Container<'a>>>,
+            init_containers: Option<Vec<Container<'a>>>,
+            resources: Option<&'a RawValue>,
+        }
+        #[derive(Deserialize, Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Container<'a> {
+            #[serde(default)]
+            name: SmolStr,
+            image: Option<SmolStr>,
+            #[serde(default)]
+            restart_policy: SmolStr,
+            #[serde(borrow)]
+            resources: Option<&'a RawValue>,
+        }
+        Some(Self {
+            raw: to_raw_value(&serde_json::from_str::<Outline<'_>>(self.raw.get()).ok()?).ok()?,
+            abridged_from: Some(self.raw.get().len()),
+            metadata: TemplateMetadata::default(),
+            policies: self.policies.clone(),
+            owner: self.owner.clone(),
+            ..*self
+        })
+    }
+
     /// Reads its images, those of the main containers first.
     pub(crate) fn images(&self) -> impl Iterator<Item = SmolStr> {
         #[derive(Default, Deserialize)]
@@ -94,6 +139,7 @@ impl<'de> Deserialize<'de> for Template {
         Ok(Self {
             has_restarting_container: own_policies.any(|policy| policy != "Never"),
             raw,
+            abridged_from: None,
             restarts_on_failure: spec.restart_policy == "OnFailure",
             labelled: metadata.is_labelled(),
             names_group: spec.scheduling_group.is_some(),

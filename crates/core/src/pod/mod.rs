@@ -12,6 +12,6 @@ pub use evidence::LOST;
 pub use evidence::OWN_LIMITS;
 pub use object::{
     Exit, Finalizers, GATE_MARK, GateMark, Gates, INDEX, IndexFailures, Labels, Owner, Phase, Pod,
-    Restarts, Trouble,
+    Restarts, Trouble, WATCHED_LABEL,
 };
 pub(crate) use object::{FAILURE_COUNT, IGNORED_COUNT};

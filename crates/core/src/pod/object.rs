@@ -10,6 +10,8 @@ use crate::{remedies::Remedies, resources::Size};
 
 /// The annotation and label that hold a pod's completion index.
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+/// The label by which the API server tells the pods of Jobs from all others.
+pub const WATCHED_LABEL: &str = "batch.kubernetes.io/controller-uid";
 pub(crate) const FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
 pub(crate) const IGNORED_COUNT: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 /// The annotation that holds a [`GateMark`].
@@ -188,6 +190,11 @@ impl Pod {
         matches!(&self.owner, Owner::Job { uid, .. } if uid == job)
     }
 
+    /// Whether it is known to be beyond a watch of the pods with the [`WATCHED_LABEL`].
+    pub(crate) fn is_unlabelled(&self) -> bool {
+        self.labels.as_ref().is_some_and(|labels| labels.get(WATCHED_LABEL).is_none())
+    }
+
     /// Whether a Job whose selector matches it may take it in.
     pub(crate) fn is_adoptable(&self) -> bool {
         self.owner == Owner::Nobody && self.deleted_at.is_none()
@@ -229,7 +236,7 @@ impl Finalizers {
         Self { ours: true, standard: scope == Scope::All }
     }
 
-    pub(super) fn among(names: &[SmolStr]) -> Self {
+    pub(crate) fn among(names: &[SmolStr]) -> Self {
         let [ours, standard] = Self::NAMES.map(|wanted| names.iter().any(|name| name == wanted));
         Self { ours, standard }
     }
@@ -275,6 +282,10 @@ impl Labels {
     /// The value of a label.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.text.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.text.split(',').filter_map(|pair| pair.split_once('='))
     }
 }
 

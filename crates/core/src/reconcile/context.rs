@@ -63,7 +63,11 @@ pub(crate) struct Context<'a> {
     pub(crate) kubernetes: Option<KubernetesVersion>,
     /// Whether more than one Job is running.
     pub(crate) has_company: bool,
-    /// When the list of all pods that is under way was asked for.
+    /// How much of large templates the Namespace's Jobs hold.
+    pub(crate) template_bytes: usize,
+    /// Whether the tracker has much else to send.
+    pub(crate) is_busy: bool,
+    /// When a consistent list that is under way, and holds the Job's pods, was asked for.
     pub(crate) relisting: Option<RequestId>,
     pub(crate) notices: &'a mut Vec<Notice>,
     pub(crate) incidents: &'a mut Vec<Incident>,

@@ -3,6 +3,8 @@
 //! A create is sent at most once without a look-up in between, and always under the name of its
 //! attempt, so that no answer and no crash can lead to a second pod.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use jobwright_model::{ApiError, Event};
 
@@ -19,7 +21,7 @@ use crate::{
         remedy::{self, Prescription, Withdrawal},
     },
     decision::Decision,
-    job::{Job, NewPod},
+    job::{Job, NewPod, Template},
     naming,
     notice::{Count, CreationReason},
     pod::{Owner, Pod},
@@ -44,6 +46,8 @@ pub(crate) struct Creator {
     remedies_refused_at: Option<Timestamp>,
     /// The remedy that was to blame, until a status write has stored that.
     pub(super) withdrawal: Option<Withdrawal>,
+    /// When it sent its first create.
+    pub(super) started_at: Option<Timestamp>,
 }
 
 impl Creator {
@@ -75,10 +79,11 @@ impl Creator {
         &mut self,
         Plan { attempt, failures, follows, given, edits }: Plan,
         job: &Job,
+        template: Arc<Template>,
         counts: Counts,
         cx: &Context<'_>,
-    ) -> Option<Step> {
-        let template = job.spec.template.clone()?;
+    ) -> Step {
+        self.started_at.get_or_insert(cx.now);
         let name = naming::pod_name(&job.id, attempt.index, attempt.number);
         let pod = Pod {
             namespace: job.id.namespace.clone(),
@@ -107,10 +112,10 @@ impl Creator {
             template,
             edits,
         };
-        Some(Step {
+        Step {
             request: Request::CreatePod(new),
             purpose: Purpose::Create(Box::new(SentCreate { attempt, pod, reason, given })),
-        })
+        }
     }
 
     pub(super) fn created(
@@ -137,6 +142,12 @@ impl Creator {
                 self.accepted(&given, &pod.name, job, cx);
                 let pod = Pod { uid: receipt.uid, version: receipt.version, ..pod };
                 return Learned::Pod(Box::new(pod));
+            }
+            // Nothing was stored, and the name is as good as before.
+            Reply::Failed(error) if error.is_lost_race() => {
+                self.expected.advance(attempt, None);
+                self.pause.failed(&error, cx.now);
+                self.report(&error, job, cx);
             }
             Reply::Failed(error) if error.is_conflict() => {
                 self.expected
@@ -188,8 +199,11 @@ impl Creator {
         if let Some(withdrawal) = remedy::blame(given, error, waited, job.status.active > 0) {
             // The smaller pod gets as much patience.
             self.remedies_refused_at = None;
-            // A different pod gets a different name.
-            self.expected.abandoned.insert(attempt);
+            // A different pod gets a different name. But while an index holds its last failed pod,
+            // that name cannot be stored as spent, and another replica would still use it.
+            if job.spec.backoff_limit_per_index.is_none() {
+                self.expected.abandoned.insert(attempt);
+            }
             (self.withdrawal, self.held_back) = (Some(withdrawal), false);
         }
     }
@@ -266,7 +280,7 @@ impl Creator {
                 self.check_pause.succeeded();
                 self.expected.advance(attempt, taken.then_some(Stage::Landed));
                 if taken {
-                    // The conflict may also have been a quota's, which can come again and again.
+                    // The conflict may also have been a webhook's, which can come again and again.
                     self.pause.failed(error, cx.now);
                 }
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jobwright_events::JobRef;
-use jobwright_model::{ApiError, ObjectRef, Scope, after};
+use jobwright_model::{ApiError, ObjectRef, Scope, after, policy::Policies};
 
 use super::{
     context::{Context, Timer},
@@ -81,10 +81,11 @@ impl JobEntry {
 
     /// Takes a version of the Job. `is_new` says that, if we have not seen the Job before, no other
     /// replica should have run it either.
-    pub(crate) fn observe(&mut self, job: Job, is_new: bool, cx: &mut Context<'_>) {
+    pub(crate) fn observe(&mut self, mut job: Job, is_new: bool, cx: &mut Context<'_>) {
         if Some(job.version) < self.version {
             return;
         }
+        job.abridge_template();
         self.undecodable = false;
         self.identify(&job.id);
         let end = End::of(&job, cx.config.scope);
@@ -181,11 +182,16 @@ impl JobEntry {
         (holds_pods && self.reconciler.lookup.begin(cx)).then(|| Step::read_job(&self.id))
     }
 
+    /// Whether its succeeded pods are to be deleted.
+    pub(crate) fn prunes(&self, inherited: &Policies) -> bool {
+        self.reconciler.prune.or(inherited.prune_succeeded_pods) == Some(true)
+    }
+
     fn free_pods(&mut self, cx: &mut Context<'_>) -> Option<Step> {
         let end = self.lifecycle().end();
         let scope = if end == Some(End::Foreign) { Scope::Claimed } else { cx.config.scope };
         let managed = Finalizers::managed_in(scope);
-        let prune = self.reconciler.prune.or(cx.inherited.prune_succeeded_pods) == Some(true);
+        let prune = self.prunes(&cx.inherited);
         for uid in self.pods.take_changes().touched {
             let write = self.pods.tracked.get(&uid).and_then(|tracked| match end {
                 Some(End::Finished) => pod_write::after_finish(&self.id, tracked, managed, prune),

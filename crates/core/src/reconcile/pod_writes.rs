@@ -51,6 +51,10 @@ impl PodWrites {
         self.in_flight.len()
     }
 
+    pub(crate) fn is_in_flight(&self, uid: &Uid) -> bool {
+        self.in_flight.contains(uid)
+    }
+
     pub(crate) fn any_stuck(&self) -> bool {
         !self.stuck.is_empty()
     }

@@ -36,6 +36,9 @@ impl Run {
                 if let Reply::Job(job) = reply {
                     self.stale.job_version.take_if(|outdated| *outdated <= job.version);
                     self.adoption.found_at.take_if(|found_at| *found_at <= id);
+                    if job.id == self.job.id {
+                        self.large_template.keep(&job);
+                    }
                     return Learned::Job(job);
                 }
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use jobwright_events::{RetryId, RetryWanted};
+use jobwright_events::{FURTHEST_TURN, RetryId, RetryWanted};
 use jobwright_model::{Curve, after};
 
 use super::context::{Context, Timer};
@@ -17,7 +17,7 @@ use crate::{
     notice::{Incident, Notice},
 };
 
-/// The pause between questions that get no answer, and between those about a rate-limited retry.
+/// The pause between questions that get no answer. Those about a queued retry are further apart.
 const REPEAT: Duration = Duration::from_secs(1);
 /// A scheduler forgets a timer that nobody asks about, and may itself be replaced.
 const REMIND: Duration = Duration::from_secs(30);
@@ -28,6 +28,14 @@ const PATIENCE: u32 = 3;
 
 /// An index that backs off on its own, or `None` for the whole Job.
 type Key = Option<u32>;
+
+/// What a scheduler says of a retry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Word {
+    Due,
+    /// With the time of its turn, if a rate limit holds it back.
+    NotYet(Option<Timestamp>),
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Retries {
@@ -91,7 +99,7 @@ impl Retries {
         &mut self,
         retry: &RetryId,
         not_before: Timestamp,
-        due: bool,
+        word: Word,
         now: Timestamp,
     ) {
         let key = retry.index;
@@ -103,12 +111,16 @@ impl Retries {
         // The answer may be to a question from before the policy was changed.
         let not_before = not_before.max(wait.wanted.earliest());
         self.timers.remove(&(wait.next, key));
-        wait.next = match due {
-            true => not_before,
-            false if not_before > now => after(not_before, GRACE).min(after(now, REMIND)),
-            false => after(now, REPEAT * 2),
+        wait.next = match word {
+            Word::Due => not_before,
+            Word::NotYet(_) if not_before > now => after(not_before, GRACE).min(after(now, REMIND)),
+            Word::NotYet(turn_at) => {
+                after(turn_at.unwrap_or(now).min(after(now, FURTHEST_TURN)), GRACE)
+                    .max(after(now, REPEAT * 2))
+            }
         };
-        (wait.due, wait.unanswered, wait.silent_since, self.warned) = (due, 0, None, false);
+        (wait.due, wait.unanswered, wait.silent_since) = (word == Word::Due, 0, None);
+        self.warned = false;
         self.timers.insert((wait.next, key));
     }
 

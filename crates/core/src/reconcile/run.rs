@@ -7,6 +7,7 @@ use super::{
     adoption::Adoption,
     context::Context,
     creator::Creator,
+    large_template::LargeTemplate,
     publication::Publication,
     retries::Retries,
     single_flight::SingleFlight,
@@ -37,6 +38,7 @@ pub(crate) struct Run {
     pub(super) listing: SingleFlight,
     pub(super) writer: StatusWriter,
     pub(crate) creator: Creator,
+    pub(crate) large_template: LargeTemplate,
     pub(crate) retries: Retries,
     pub(crate) adoption: Adoption,
     pub(super) publication: Publication,
@@ -70,6 +72,7 @@ impl Run {
             listing: SingleFlight::default(),
             writer: StatusWriter::default(),
             creator: Creator::default(),
+            large_template: LargeTemplate::default(),
             retries: Retries::default(),
             adoption: Adoption::default(),
             publication: Publication::default(),
@@ -170,6 +173,11 @@ impl Run {
         self.stale.pods_since.take_if(|since| *since <= asked);
     }
 
+    /// Whether pods without the [`WATCHED_LABEL`](crate::pod::WATCHED_LABEL) can be its own.
+    pub(crate) fn selects_unlabelled(&self) -> bool {
+        !self.job.spec.selector.implies_watched_label()
+    }
+
     pub(crate) fn needs_list(&self) -> bool {
         self.stale.pods_since.is_some()
     }
@@ -181,6 +189,7 @@ impl Run {
     /// Lets go of what only the replica that runs the Job needs.
     pub(super) fn stand_by(&mut self) {
         (self.by_role, self.retries) = (None, Retries::default());
+        self.large_template = LargeTemplate::default();
     }
 
     /// For a Job that has stopped running: whether nothing is left to do or to learn. `watched`

@@ -4,6 +4,7 @@ use jobwright_model::{ApiError, Curve, Event};
 
 use super::{
     context::{Context, Timer},
+    large_template::LargeTemplate,
     pod_writes::PodWrites,
     run::Run,
     stale::Cause,
@@ -241,8 +242,23 @@ impl Run {
             adopting: self.is_adopting(),
             limits: self.creator.limits(),
         };
-        match create::next_pod(self.view(pods, cx), progress) {
-            Ok(plan) => return self.creator.create(plan, &self.job, pods.by_role.counts, cx),
+        let next = create::next_pod(self.view(pods, cx), progress);
+        if !matches!(next, Ok(_) | Err(Hold::SlowStart | Hold::StatusWriteFirst)) {
+            self.large_template = LargeTemplate::default();
+        }
+        match next {
+            Ok(plan) => {
+                let Some(template) = self.large_template.whole(&self.job) else {
+                    return self.large_template.reserve(&self.job, cx).then(|| self.read(cx))?;
+                };
+                return Some(self.creator.create(
+                    plan,
+                    &self.job,
+                    template,
+                    pods.by_role.counts,
+                    cx,
+                ));
+            }
             Err(Hold::StatusWriteFirst) => return self.write(true, pods, cx),
             Err(Hold::Paused(until)) => drop(cx.reached(Timer::RequestRetry, until)),
             Err(Hold::Impossible(cause)) => {
@@ -262,6 +278,8 @@ impl Run {
         let load = Load {
             active_pods: pods.by_role.counts.active,
             only_counters: pods.by_role.unrecorded.is_empty() && pods.by_role.counts.running > 0,
+            is_first: self.job.status.start_time.is_none()
+                && self.job.spec.active_deadline_seconds.is_none(),
             pod_requests_in_flight: !self.creator.expected.pending.is_empty()
                 || pods.writes.in_flight() > 0
                 || self.adoption.is_waiting(),
@@ -285,6 +303,7 @@ impl Run {
             expecting_pods: !expected.pending.is_empty() || adopting,
             pod_writes_fail: pods.writes.any_stuck(),
             strict_start_time: self.writer.strict_start_time,
+            started_at: self.creator.started_at,
             kubernetes: cx.kubernetes,
             refused: self.creator.withdrawal.clone(),
             suspects: match self.policy.avoid_failed_nodes {

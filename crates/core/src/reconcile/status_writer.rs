@@ -28,6 +28,9 @@ const SPACING_PER_POD: Duration = Duration::from_millis(2);
 const LONGEST_SPACING: Duration = Duration::from_secs(1);
 /// After a write, one that would only refresh counters waits this long for a better reason.
 const COUNTER_SPACING: Duration = Duration::from_millis(100);
+/// How long a busy tracker puts off a Job's first write, if that only says that its pods have started.
+/// A pod that ends meanwhile saves a fifth of its Job's requests.
+const FIRST_WRITE_WHILE_BUSY: Duration = Duration::from_secs(2);
 /// How long a change waits for requests in flight, whose effects it would rather include.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A write goes ahead of waiting pod requests only after this many of them, and a second.
@@ -39,9 +42,12 @@ const REMEMBERED: usize = 16;
 
 /// What stands between a change and its write.
 #[derive(Debug, Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub(super) struct Load {
     pub(super) active_pods: u32,
     pub(super) only_counters: bool,
+    /// Whether nothing has been stored yet, and no deadline runs from when it is.
+    pub(super) is_first: bool,
     pub(super) pod_requests_in_flight: bool,
     /// Whether a pod request may be waiting to be sent instead.
     pub(super) competing: bool,
@@ -86,6 +92,13 @@ impl StatusWriter {
             return stale.status == Urgency::Now;
         }
         let since = *stale.status_since.get_or_insert(cx.now);
+        let is_idle_news = at.is_first && at.only_counters && cx.is_busy && cx.has_company;
+        if is_idle_news
+            && since <= cx.now
+            && !cx.reached(Timer::Coalescing, after(since, FIRST_WRITE_WHILE_BUSY))
+        {
+            return false;
+        }
         let least = if at.only_counters { COUNTER_SPACING } else { Duration::ZERO };
         let spacing = SPACING_PER_POD.saturating_mul(at.active_pods).clamp(least, LONGEST_SPACING);
         if at.competing && self.pod_requests < POD_REQUESTS_PER_WRITE {

@@ -67,7 +67,7 @@ impl Tracker {
         });
         self.queue.push(&key);
         match after.filter(|after| *after != before) {
-            Some((true, _)) => self.offer_orphans(&key),
+            Some((true, _)) => self.introduce(&key),
             Some((_, Some(End::Foreign))) => {
                 let scope = self.config.scope;
                 self.drop_pods(&key, |tracked| !tracked.pod.is_held_in(scope));
@@ -89,9 +89,11 @@ impl Tracker {
         for key in unlisted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.remove_job(&key, now);
         }
-        // Pods are listed after Jobs, so that no status is newer than the first view of its pods.
+        // No status may be newer than the first view of its pods. So they are listed after Jobs,
+        // and consistently: all at once, or else those of each Job that has a status.
         if !before.is_synced() {
-            self.relist_pods();
+            let may_be_cached = self.coverage.most_own.is_some();
+            self.relist_pods(may_be_cached && !self.is_one_list_cheaper(|_| true));
         }
         self.check_list_end(before, version);
     }

@@ -1,6 +1,7 @@
 //! The tracker: it routes what the watches, the bus and replies say to the Jobs concerned, queues
 //! those, and reconciles the ones in this replica's share.
 
+mod coverage;
 mod jobs;
 mod namespaces;
 mod new_jobs;
@@ -11,4 +12,5 @@ mod resync;
 mod state;
 mod undecodable;
 
+pub use coverage::{SharedWatch, Stray, WatchOrder};
 pub use state::{Gauges, Tracker};

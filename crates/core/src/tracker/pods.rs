@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::state::Tracker;
 use crate::{
-    cache::{Admission, Key, Source},
+    cache::{Admission, Horizon, Key, Source},
     decide::tracked::TrackedPod,
     job::{Selector, UID_LABELS},
     notice::{Count, Notice},
@@ -18,42 +18,81 @@ use crate::{
 };
 
 impl Tracker {
-    /// Takes the next change from the watch of all pods, which [`Notice::RelistPods`] starts.
+    /// Takes the next change from the watch of pods that [`Notice::RelistPods`] starts.
     pub fn on_pod(&mut self, change: Change<Pod>, now: Timestamp) {
+        self.on_pod_from(None, change, now);
+    }
+
+    /// Takes a change from the watch that is one Namespace's `own`, or else from the shared one.
+    pub(super) fn on_pod_from(
+        &mut self,
+        own: Option<&SmolStr>,
+        change: Change<Pod>,
+        now: Timestamp,
+    ) {
         self.queue.now = now;
+        if let Change::Applied(pod) | Change::Deleted(pod) = &change {
+            self.advance_to(own, pod.version);
+        }
         match change {
-            Change::ListBegan => self.cache.horizon.watch.begin_list(),
+            Change::ListBegan => self.horizon_of(own).watch.begin_list(),
+            Change::ListEnded(version) => self.end_pod_list(own, version),
+            Change::Listed(pod) | Change::Applied(pod) | Change::Deleted(pod)
+                if !self.speaks_for(own, &pod.namespace) => {}
             Change::Listed(pod) => {
                 let uid = pod.uid.clone();
                 self.check_listed_pod(&pod);
                 self.take_pod(pod, Source::Watch, now);
-                self.note_listed(&uid);
+                self.note_listed(own, &uid);
             }
-            Change::ListEnded(version) => self.end_pod_list(version),
-            Change::Applied(pod) => {
-                self.advance_to(pod.version);
-                self.take_pod(pod, Source::Watch, now);
+            Change::Applied(pod) => self.take_pod(pod, Source::Watch, now),
+            // It stays as it is cached, until the list of its Namespace says what became of it.
+            Change::Deleted(pod)
+                if self.coverage.is_filtered(&pod.namespace)
+                    && self.may_have_lost_its_label(&pod) =>
+            {
+                self.watch_whole(&pod.namespace);
             }
-            Change::Deleted(pod) => {
-                self.advance_to(pod.version);
-                self.remove_pod(&pod.uid);
-            }
+            Change::Deleted(pod) => self.remove_pod(&pod.uid),
         }
     }
 
-    pub(super) fn advance_to(&mut self, version: Version) {
-        self.cache.horizon.watch.advance(version);
-        self.cache.horizon.catch_up();
+    /// Whether that watch is the one from which a Namespace's pods come.
+    pub(super) fn speaks_for(&self, own: Option<&SmolStr>, namespace: &str) -> bool {
+        own.is_some() == self.coverage.has_own_watch(namespace)
     }
 
-    pub(super) fn note_listed(&mut self, uid: &Uid) {
-        let mark = self.cache.horizon.watch.mark();
+    fn horizon_of(&mut self, own: Option<&SmolStr>) -> &mut Horizon {
+        match own {
+            Some(namespace) => self.cache.horizons.of_mut(namespace),
+            None => &mut self.cache.horizons.shared,
+        }
+    }
+
+    pub(super) fn advance_to(&mut self, own: Option<&SmolStr>, version: Version) {
+        let horizon = self.horizon_of(own);
+        horizon.watch.advance(version);
+        horizon.catch_up();
+    }
+
+    pub(super) fn note_listed(&mut self, own: Option<&SmolStr>, uid: &Uid) {
+        let mark = self.horizon_of(own).watch.mark();
         if let Some(tracked) = self.cache.owner_mut(uid).and_then(|entry| entry.pods.get_mut(uid)) {
             tracked.listed = mark;
         }
     }
 
     pub(super) fn take_pod(&mut self, pod: Pod, source: Source, now: Timestamp) {
+        // No watch would keep such a pod up to date.
+        if source == Source::Reply
+            && pod.is_unlabelled()
+            && self.coverage.is_filtered(&pod.namespace)
+        {
+            if !self.must_be_watched(&pod) {
+                return;
+            }
+            self.watch_whole(&pod.namespace);
+        }
         match self.cache.admit(&pod, source) {
             Admission::Store => {
                 let news = self.suspects.observe(&pod, self.cache.pod(&pod.uid), now);
@@ -148,13 +187,17 @@ impl Tracker {
         }
     }
 
-    fn end_pod_list(&mut self, version: Version) {
-        // A list that the watch began by itself may be older than it looks to us.
-        let (asked, before) = (self.relisting.take(), self.cache.horizon.watch);
-        for key in self.cache.entries.keys().cloned().collect::<Vec<_>>() {
+    fn end_pod_list(&mut self, own: Option<&SmolStr>, version: Version) {
+        let before = self.horizon_of(own).watch;
+        for key in self.cache.keys_in(own) {
+            if !self.speaks_for(own, &key.namespace) {
+                continue;
+            }
             self.drop_pods(&key, |tracked| {
                 !before.is_current(tracked.listed) && tracked.pod.version <= version
             });
+            // A list that the watch began by itself may be older than it looks to us.
+            let asked = self.coverage.relisting(&key.namespace);
             let Some(entry) = self.cache.entries.get_mut(&key) else { continue };
             entry.invalidate(Cause::PodsMissed, self.next_id);
             if let Some(run) = entry.run_mut() {
@@ -163,20 +206,26 @@ impl Tracker {
             }
         }
         self.check_list_end(before, version);
-        self.cache.horizon.watch.end_list(version);
-        self.cache.horizon.catch_up();
+        let horizon = self.horizon_of(own);
+        horizon.watch.end_list(version);
+        horizon.catch_up();
+        self.note_covered(own);
     }
 
-    /// Shows a Job that is new to us the pods that it might adopt.
-    pub(super) fn offer_orphans(&mut self, key: &Key) {
-        // A Namespace's orphans come before its Jobs.
-        let mut entries = self.cache.entries.range_mut(Key::orphans(&key.namespace)..=key.clone());
-        let orphans = entries.next().filter(|(first, _)| first.is_orphans());
-        if let (Some((_, orphans)), Some(run)) =
-            (orphans, entries.next_back().and_then(|(_, job)| job.run_mut()))
-        {
-            for tracked in orphans.pods.tracked.iter() {
-                run.adoption.consider(&tracked.pod, &run.job, self.next_id);
+    /// Sees to it that a Job which is new to us has its pods watched, and shows it those that it
+    /// might adopt.
+    pub(super) fn introduce(&mut self, key: &Key) {
+        let Some(run) = self.cache.entries.get(key).and_then(|entry| entry.lifecycle().run())
+        else {
+            return;
+        };
+        let orphans = self.cache.orphans_matching(&key.namespace, &run.job.spec.selector);
+        if run.selects_unlabelled() {
+            self.watch_whole(&key.namespace);
+        }
+        if let Some(run) = self.cache.entries.get_mut(key).and_then(|entry| entry.run_mut()) {
+            for pod in &orphans {
+                run.adoption.consider(pod, &run.job, self.next_id);
             }
         }
     }

@@ -1,15 +1,20 @@
 //! The work queue: Namespaces are served in rotation, and each one's Jobs in the order they came.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use jiff::Timestamp;
-use jobwright_model::{FairQueue, Uid};
+use jobwright_model::{FairQueue, Uid, after};
 use smol_str::SmolStr;
 
 use crate::cache::Key;
 
 /// Requests in flight for one namespace, so that one whose webhook hangs cannot take them all.
 const MAX_IN_FLIGHT: usize = 128;
+/// With this many requests in a second, or as many Jobs waiting, a tracker is busy.
+const BUSY: usize = 20;
 
 /// Holds each Job at most once.
 #[derive(Debug, Default)]
@@ -21,6 +26,8 @@ pub(super) struct Queue {
     /// The latest time that the tracker was told.
     pub(super) now: Timestamp,
     in_flight: BTreeMap<SmolStr, usize>,
+    /// When the last [`BUSY`] requests began.
+    began_at: VecDeque<Timestamp>,
 }
 
 impl Queue {
@@ -50,6 +57,16 @@ impl Queue {
 
     pub(super) fn request_began(&mut self, namespace: &SmolStr) {
         *self.in_flight.entry(namespace.clone()).or_default() += 1;
+        if self.began_at.len() == BUSY {
+            self.began_at.pop_front();
+        }
+        self.began_at.push_back(self.now);
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        let is_recent = |at: &Timestamp| self.now < after(*at, Duration::from_secs(1));
+        self.len() >= BUSY
+            || (self.began_at.len() == BUSY && self.began_at.front().is_some_and(is_recent))
     }
 
     pub(super) fn request_ended(&mut self, namespace: &SmolStr) {

@@ -35,7 +35,8 @@ impl Tracker {
         self.queue.now = now;
         self.queue_due(now);
         loop {
-            let (key, queued_at, audited) = match self.queue.pop(&may_send) {
+            let next = self.queue.pop(|it| !self.coverage.awaits_list(it) && may_send(it));
+            let (key, queued_at, audited) = match next {
                 Some((key, queued_at)) => (key, queued_at, false),
                 None => (self.next_to_audit(&may_send)?, now, true),
             };

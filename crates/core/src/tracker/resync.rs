@@ -22,6 +22,7 @@ impl Tracker {
         let begins = self.is_synced() && self.unaudited.is_empty();
         if begins {
             self.unaudited = self.cache.entries.keys().cloned().collect();
+            self.narrow_watches();
         }
         begins
     }
@@ -37,6 +38,7 @@ impl Tracker {
             if entry.reconciler.in_flight == 0
                 && !waits
                 && !self.queue.contains(&key)
+                && !self.coverage.awaits_list(&key.namespace)
                 && may_send(&key.namespace)
             {
                 return Some(key);
@@ -62,7 +64,8 @@ impl Tracker {
         let cached = self.cache.pod(&pod.uid).map(|cached| cached.version);
         if let Some(entry) = self.cache.entries.get(&Key::owner_of(pod))
             && entry.lifecycle().is_running()
-            && was_missed(pod.version, cached, self.cache.horizon.watch)
+            && was_missed(pod.version, cached, self.cache.horizons.of(&pod.namespace).watch)
+            && !self.coverage.awaits_list(&pod.namespace)
             && self.cache.admit(pod, Source::Watch) == Admission::Store
             && !self.cache.is_undecodable(&pod.uid)
         {

@@ -6,14 +6,14 @@ use std::{
 };
 
 use jiff::Timestamp;
-use jobwright_events::{JobRef, RetryDue, RetryId, RetryScheduled};
+use jobwright_events::{JobRef, RetryDue, RetryId, RetryScheduled, RetryTurn};
 use jobwright_model::{
     Assignment, KubernetesVersion, ListMark, ListWatch, Uid, Version,
     policy::{Policies, Problem},
 };
 use smol_str::SmolStr;
 
-use super::{new_jobs::NewJobs, queue::Queue};
+use super::{coverage::Coverage, new_jobs::NewJobs, queue::Queue};
 use crate::{
     cache::{Cache, Key},
     config::Config,
@@ -25,6 +25,7 @@ use crate::{
         fallback::Fallback,
         lifecycle::Lifecycle,
         refusals::Refusals,
+        retries::Word,
         stale::Cause,
         step::Purpose,
     },
@@ -71,8 +72,9 @@ pub struct Tracker {
     /// Only those with annotations of ours.
     pub(super) namespaces: BTreeMap<SmolStr, Namespace>,
     pub(super) namespace_watch: ListWatch,
-    /// When the list of all pods that is under way was asked for.
-    pub(super) relisting: Option<RequestId>,
+    pub(super) coverage: Coverage,
+    /// How much of large templates each Namespace's Jobs hold, if any.
+    template_bytes: BTreeMap<SmolStr, usize>,
     pub(super) assignment: Assignment,
     pub(super) new_jobs: NewJobs,
     bus_up: bool,
@@ -121,7 +123,8 @@ impl Tracker {
             manual: BTreeSet::new(),
             namespaces: BTreeMap::new(),
             namespace_watch: ListWatch::default(),
-            relisting: None,
+            coverage: Coverage::default(),
+            template_bytes: BTreeMap::new(),
             assignment: Assignment::default(),
             new_jobs: NewJobs::Unwatched,
             bus_up: false,
@@ -153,7 +156,8 @@ impl Tracker {
 
     /// Whether the first lists of Jobs, pods and Namespaces are in. It does nothing before.
     pub fn is_synced(&self) -> bool {
-        let watches = [self.cache.job_watch, self.cache.horizon.watch, self.namespace_watch];
+        let watches =
+            [self.cache.job_watch, self.cache.horizons.shared.watch, self.namespace_watch];
         watches.iter().all(ListWatch::is_synced)
     }
 
@@ -172,7 +176,6 @@ impl Tracker {
     ///
     /// Pass the first before the watch of Jobs starts, or the first new Job costs one more write.
     pub fn on_assignment(&mut self, assignment: Assignment) {
-        let mut unlisted = 0;
         for (key, entry) in &mut self.cache.entries {
             let owned = key.is_owned(&assignment);
             if owned || key.is_owned(&self.assignment) {
@@ -180,18 +183,24 @@ impl Tracker {
             }
             if owned {
                 entry.invalidate(Cause::PodsMissed, self.next_id);
-                unlisted += usize::from(
-                    matches!(entry.lifecycle(), Lifecycle::Running(run) if run.needs_list()),
-                );
             }
         }
         self.assignment = assignment;
         self.new_jobs.divided(self.next_id);
-        if self.is_synced()
-            && unlisted > SEPARATE_LISTS + self.cache.pod_count() / PODS_PER_SEPARATE_LIST
-        {
-            self.relist_pods();
+        if self.is_synced() && self.is_one_list_cheaper(|key| key.is_owned(&self.assignment)) {
+            self.relist_pods(false);
         }
+    }
+
+    /// Says that the first list of Jobs may be of any age. `present` is a version of Jobs that was
+    /// read consistently after the last [`Self::on_assignment`], if one could be.
+    pub fn on_cached_start(&mut self, present: Option<Version>) {
+        self.new_jobs = present.map_or(NewJobs::Doubted(self.next_id), NewJobs::After);
+    }
+
+    /// Whether no Job runs, on any replica, and nothing waits to be done.
+    pub fn is_idle(&self) -> bool {
+        self.is_synced() && self.running == 0 && self.timers.is_empty() && self.queue.len() == 0
     }
 
     /// Takes the state of the bus. Pass `true` after every reconnect, however short the gap.
@@ -213,19 +222,24 @@ impl Tracker {
 
     /// Takes a scheduler's word that it holds a timer.
     pub fn on_scheduled(&mut self, message: &RetryScheduled, now: Timestamp) {
-        self.hear(&message.retry, message.not_before, false, now);
+        self.hear(&message.retry, message.not_before, Word::NotYet(None), now);
+    }
+
+    /// The same, with the time at which a rate limit should let the retry go.
+    pub fn on_turn(&mut self, RetryTurn { scheduled, turn_at, .. }: &RetryTurn, now: Timestamp) {
+        self.hear(&scheduled.retry, scheduled.not_before, Word::NotYet(*turn_at), now);
     }
 
     /// Takes a scheduler's leave to retry.
     pub fn on_due(&mut self, message: &RetryDue, now: Timestamp) {
-        self.hear(&message.retry, message.not_before, true, now);
+        self.hear(&message.retry, message.not_before, Word::Due, now);
     }
 
-    fn hear(&mut self, retry: &RetryId, not_before: Timestamp, due: bool, now: Timestamp) {
+    fn hear(&mut self, retry: &RetryId, not_before: Timestamp, word: Word, now: Timestamp) {
         self.queue.now = now;
         let key = Key::of(&retry.job);
         if let Some(run) = self.cache.entries.get_mut(&key).and_then(|entry| entry.run_mut()) {
-            run.retries.hear(retry, not_before, due, now);
+            run.retries.hear(retry, not_before, word, now);
             self.queue.push(&key);
         }
     }
@@ -278,6 +292,11 @@ impl Tracker {
         self.namespaces.get(namespace).map(|known| known.policy.clone()).unwrap_or_default()
     }
 
+    /// A Namespace's policies, over the cluster's defaults.
+    pub(super) fn inherited_in(&self, namespace: &SmolStr) -> Policies {
+        self.policy_of(namespace).or(&self.defaults)
+    }
+
     /// Gives a Job's entry its context, and keeps track of whether the Job is running afterwards.
     pub(super) fn with_entry<T>(
         &mut self,
@@ -285,9 +304,11 @@ impl Tracker {
         now: Timestamp,
         act: impl FnOnce(&mut JobEntry, &mut Context<'_>) -> T,
     ) -> Option<T> {
-        let inherited = self.policy_of(&key.namespace).or(&self.defaults);
+        let inherited = self.inherited_in(&key.namespace);
         let entry = self.cache.entries.get_mut(key)?;
+        let template_bytes = self.template_bytes.remove(&key.namespace).unwrap_or(0);
         let mut cx = Context {
+            template_bytes,
             now,
             next_id: self.next_id,
             config: &self.config,
@@ -295,7 +316,8 @@ impl Tracker {
             bus_up: self.bus_up,
             kubernetes: self.kubernetes,
             has_company: self.running > 1,
-            relisting: self.relisting,
+            is_busy: self.queue.is_busy(),
+            relisting: self.coverage.relisting(&key.namespace),
             notices: &mut self.notices,
             incidents: &mut self.incidents,
             fallback: &mut self.fallback,
@@ -304,7 +326,13 @@ impl Tracker {
             timer: None,
         };
         let was_running = entry.lifecycle().is_running();
+        let held =
+            |entry: &JobEntry| entry.lifecycle().run().map_or(0, |it| it.large_template.bytes);
+        let others = template_bytes - held(entry);
         let result = act(entry, &mut cx);
+        if others + held(entry) > 0 {
+            self.template_bytes.insert(key.namespace.clone(), others + held(entry));
+        }
         match (was_running, entry.lifecycle()) {
             (false, Lifecycle::Running(run)) => {
                 self.running += 1;
@@ -325,9 +353,14 @@ impl Tracker {
         self.notices.extend((before.position() > Some(list)).then_some(Notice::Rewound));
     }
 
-    pub(super) fn relist_pods(&mut self) {
-        self.relisting = Some(self.tick());
-        self.notices.push(Notice::RelistPods);
+    /// Whether one list of all pods costs less than a list for each of the Jobs that need one.
+    pub(super) fn is_one_list_cheaper(&self, among: impl Fn(&Key) -> bool) -> bool {
+        let needy = self.cache.entries.iter().filter(|(key, entry)| {
+            matches!(entry.lifecycle(), Lifecycle::Running(run) if run.needs_list())
+                && !self.coverage.has_own_watch(&key.namespace)
+                && among(key)
+        });
+        needy.count() > SEPARATE_LISTS + self.cache.pod_count() / PODS_PER_SEPARATE_LIST
     }
 
     pub(super) fn tick(&mut self) -> RequestId {

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use jobwright_events::JobRef;
 use jobwright_model::{Change, Decoded, Event, ObjectRef, meta::Metadata};
+use smol_str::SmolStr;
 
 use super::state::Tracker;
 use crate::{
@@ -47,26 +48,45 @@ impl Tracker {
 
     /// Like [`Self::on_pod`], for a watch that also tells of the pods that it cannot decode.
     pub fn on_decoded_pod(&mut self, change: Change<Decoded<Pod>>, now: Timestamp) {
+        self.on_decoded_pod_from(None, change, now);
+    }
+
+    /// The same, for a watch that [`WatchOrder::Open`](super::WatchOrder::Open) has started.
+    pub fn on_pod_in(&mut self, namespace: &SmolStr, change: Change<Decoded<Pod>>, now: Timestamp) {
+        if self.coverage.has_own_watch(namespace) {
+            self.on_decoded_pod_from(Some(namespace), change, now);
+        }
+    }
+
+    fn on_decoded_pod_from(
+        &mut self,
+        own: Option<&SmolStr>,
+        change: Change<Decoded<Pod>>,
+        now: Timestamp,
+    ) {
         let (watched, deleted) = origin(&change);
         let object = match change.transpose() {
-            Ok(change) => return self.on_pod(change, now),
+            Ok(change) => return self.on_pod_from(own, change, now),
             Err(object) => object,
         };
         let outline = Pod::outline(*object.metadata);
         let (uid, version, what) =
             (outline.uid.clone(), outline.version, format!("pod {}", outline.name));
         if deleted {
-            return self.on_pod(Change::Deleted(outline), now);
+            return self.on_pod_from(own, Change::Deleted(outline), now);
         }
         if watched {
-            self.advance_to(version);
+            self.advance_to(own, version);
+        }
+        if !self.speaks_for(own, &outline.namespace) {
+            return;
         }
         let cached = self.cache.pod(&uid).map(|cached| cached.version);
         // Its outline keeps its place, and is enough to free it should its Job be deleted.
         if cached.is_none() && !uid.is_empty() {
             self.take_pod(outline, Source::Watch, now);
         }
-        self.note_listed(&uid);
+        self.note_listed(own, &uid);
         let Some(entry) = self.cache.owner_mut(&uid) else { return };
         let key = Key::of(&entry.id);
         if cached < Some(version) {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use jobwright_core::Incident;
-use jobwright_events::RetryScheduled;
+use jobwright_core::{Incident, Notice};
+use jobwright_events::{RetryScheduled, RetryTurn};
 use serde_json::json;
 
 use crate::script::Script;
@@ -204,4 +204,23 @@ fn a_job_s_first_timer_says_what_it_waits_for() {
     script.end(0, 1);
     script.run_for(2000);
     assert_eq!(timer(&script), jobwright_core::Timer::Backoff);
+}
+
+#[test]
+fn a_retry_that_is_told_its_turn_is_not_asked_about_before_then() {
+    let mut script = Script::new(&json!({}));
+    script.answer_all();
+    script.end(0, 1);
+    script.run_for(11_000);
+    let wanted = script.asked();
+    let scheduled = RetryScheduled { retry: wanted.retry.clone(), not_before: wanted.earliest() };
+    let turn = RetryTurn::new(scheduled, Some(script.now + Duration::from_secs(90)));
+    script.tracker.on_turn(&turn, script.now);
+    script.notices.clear();
+    let asked =
+        |script: &Script| script.notices.iter().any(|it| matches!(it, Notice::RetryWanted(_)));
+    script.run_for(90_000);
+    assert!(!asked(&script));
+    script.run_for(500);
+    assert!(asked(&script));
 }

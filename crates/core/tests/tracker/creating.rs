@@ -1,8 +1,8 @@
 use jobwright_core::{Job, Reply, Request, naming};
-use jobwright_model::ApiError;
+use jobwright_model::{ApiError, Change};
 use serde_json::json;
 
-use crate::script::{Script, decode, timeout};
+use crate::script::{Script, Sent, decode, timeout};
 
 #[test]
 fn an_unclear_create_is_looked_up_and_then_repeated_under_the_same_name() {
@@ -91,4 +91,76 @@ fn a_list_that_the_api_server_serves_as_null_is_empty() {
         &json!({ "metadata": { "name": "a", "uid": "a", "resourceVersion": "1" }, "spec": policies }),
     );
     assert!(job.spec.waits_for_termination());
+}
+
+#[test]
+fn a_race_that_a_quota_lost_costs_no_name_no_read_and_no_status_write() {
+    let mut script = Script::new(&json!({}));
+    let (id, Request::CreatePod(first)) = script.poll_one() else { panic!("expected a create") };
+    let race = ApiError { causes: vec!["Conflict".into()], ..ApiError::answer(409, "quota") };
+    script.reply(id, Reply::Failed(race));
+    script.run_for(1000);
+    assert_eq!(script.created, [first.name.as_str()]);
+    assert!(!script.log.contains(&"get") && script.stored().state().unwrap().spent.is_empty());
+}
+
+#[test]
+fn a_large_template_is_not_kept_but_read_once_for_each_round_of_pods() {
+    let containers = json!([{ "name": "main", "image": "a:1", "args": ["x".repeat(100_000)] }]);
+    let spec = json!({ "completions": 4, "parallelism": 3, "template": { "spec": { "containers": containers } } });
+    let mut script = Script::new(&spec);
+    let reads = |script: &Script| script.log.iter().filter(|word| **word == "get").count();
+    script.run_for(1000);
+    assert_eq!((script.created.len(), reads(&script)), (3, 1));
+    script.end(0, 0);
+    script.run_for(1000);
+    assert_eq!((script.created.len(), reads(&script)), (4, 2));
+    assert!(script.pods.values().all(|pod| pod["spec"]["containers"] == containers));
+}
+
+#[test]
+fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline() {
+    for (deadline, written_at_once) in [(None, false), (Some(600), true)] {
+        let wide =
+            json!({ "completions": 25, "parallelism": 25, "activeDeadlineSeconds": deadline });
+        let mut script = Script::new(&wide);
+        let other = json!({
+            "metadata": { "namespace": "ns", "name": "other", "uid": "other", "resourceVersion": "1" },
+            "spec": { "managedBy": "jobwright.dev/controller", "completionMode": "Unknown" },
+        });
+        let began = script.now;
+        script.tracker.on_job(Change::Applied(decode(&other)), began);
+        script.run_for(1900);
+        assert_eq!(script.stored().status.active == 25, written_at_once);
+        script.run_for(100);
+        let status = script.stored().status;
+        assert_eq!((status.active, status.start_time), (25, Some(began)));
+    }
+}
+
+#[test]
+fn only_so_many_large_templates_of_one_namespace_are_read_at_a_time() {
+    let mut script = Script::new(&json!({ "suspend": true }));
+    script.answer_all();
+    let mut job = script.job.clone();
+    job["status"] = json!({});
+    job["spec"]["suspend"] = json!(false);
+    job["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["x".repeat(1 << 20)]);
+    for (number, namespace) in ["ns"; 12].into_iter().chain(["other"]).enumerate() {
+        let name = number.to_string();
+        job["metadata"] =
+            json!({ "namespace": namespace, "name": name, "uid": name, "resourceVersion": "99" });
+        script.tracker.on_job(Change::Applied(decode(&job)), script.now);
+    }
+    let reads = |sent: Vec<Sent>| -> Vec<_> {
+        sent.into_iter().filter(|(_, request)| matches!(request, Request::GetJob(_))).collect()
+    };
+    let first = reads(script.poll());
+    let in_other = first.iter().filter(|(_, request)| request.namespace() == "other").count();
+    assert_eq!((first.len(), in_other), (9, 1));
+
+    script.reply(first[0].0, Reply::Failed(ApiError::answer(404, "it is gone")));
+    script.poll();
+    script.now += std::time::Duration::from_millis(100);
+    assert_eq!(reads(script.poll()).len(), 1);
 }

@@ -1,6 +1,6 @@
 //! The tracker's logic with no API server, at sizes that a small one could not serve.
 
-mod wire;
+pub mod wire;
 mod world;
 
 use std::{env, time::Duration};

@@ -70,6 +70,23 @@ impl Wire {
             .replace("$UID", &pod_uid(index))
             .replace("$VERSION", &version.to_string())
     }
+
+    /// The Job as an item of a list, with `$JOB` for what tells it from its copies.
+    pub fn numbered_job(&self, status: Value) -> String {
+        let mut job = self.job.clone();
+        job["metadata"]["managedFields"] =
+            json!([{"manager": "kubectl", "fieldsV1": fields(&job)}]);
+        job["status"] = status;
+        numbered(&job)
+    }
+
+    /// Likewise one of its pods.
+    pub fn numbered_pod(&self, stage: Stage, index: u32) -> String {
+        let line = self.pod(stage, index, "abcde", Version(3));
+        let mut pod = serde_json::from_str::<Value>(&line).unwrap_or_default()["object"].take();
+        pod["metadata"]["uid"] = json!(format!("{}-$JOB", &pod_uid(index)[..27]));
+        numbered(&pod)
+    }
 }
 
 /// Scattered like real ones, but with the index at the end.
@@ -79,6 +96,11 @@ pub fn pod_uid(index: u32) -> String {
 
 pub fn index_of(uid: &str) -> Option<u32> {
     uid.rsplit('-').next()?.parse().ok()
+}
+
+fn numbered(object: &Value) -> String {
+    let ends = [JOB, JOB_UID].map(|text| &text[text.len() - 8..]);
+    ends.into_iter().fold(object.to_string(), |text, end| text.replace(end, "$JOB"))
 }
 
 fn line(object: &Value) -> String {

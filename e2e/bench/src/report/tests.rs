@@ -44,6 +44,7 @@ fn the_ratio_is_of_medians_and_against_the_tuned_built_in() {
 fn a_bound_is_met_at_its_limit_and_missed_beyond() {
     for (bound, limit, beyond) in [
         (Bound::AtMost(5.0), 5.0, 5.001),
+        (Bound::AtLeast(0.95), 0.95, 0.949),
         (Bound::RatioAtMost(0.4), 0.4, 0.401),
         (Bound::RatioAtLeast(1.1), 1.1, 1.099),
         (Bound::TimesLess(20.0), 0.05, 0.051),
@@ -78,7 +79,7 @@ fn the_table_shows_ranges_misses_and_smaller_workloads() {
         "| rate (Jobs/s) | 50.0 (48.0–52.0) | 50.0           | 3.00 †           | 1.00  |",
         "† The default built-in ran 50 Jobs.",
         "### Targets: 0 met, 1 missed",
-        "ratio ≥ 1.1: MISSED",
+        "ratio ≥ 1.2: MISSED",
     ] {
         assert!(text.contains(expected), "no {expected:?} in:\n{text}");
     }

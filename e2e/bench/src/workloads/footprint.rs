@@ -20,6 +20,8 @@ use crate::{
 
 const PODS_PER_JOB: u32 = 100;
 const CROWD: &str = "crowd";
+/// What a start puts off until its first Job has run, such as job-tracker's sweep, counts too.
+pub(super) const AFTERMATH: Duration = Duration::from_secs(4);
 const WAVES: u32 = 4;
 /// The pause after the last wave, for timers to run out and memory to be given back.
 const REST: Duration = Duration::from_secs(10);
@@ -49,15 +51,21 @@ pub async fn live_pods(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
 /// A cluster with `count` finished Jobs, and as many pods that belong to no Job.
 pub async fn crowd(count: u32) -> Result<Cluster> {
     let cluster = Cluster::start().await?;
+    let load = add_foreign_pods(&cluster, count).await?;
+    load.create_jobs("finished", count, &json!({})).await?;
+    load.finish_jobs("finished", count, Timestamp::now()).await?;
+    cluster.node.automate(|_| Life::succeeds());
+    Ok(cluster)
+}
+
+/// Makes a Namespace with pods that belong to no Job, and gives its load generator.
+pub(super) async fn add_foreign_pods(cluster: &Cluster, count: u32) -> Result<Load> {
     let load = Load::new(cluster.plane.client()?, CROWD);
     load.create("/api/v1/namespaces", &json!({"metadata": {"name": CROWD}})).await?;
     let owners = format!("/apis/apps/v1/namespaces/{CROWD}/replicasets");
     let owner = load.create(&owners, &manifests::replica_set("web")).await?;
     load.create_pods("web", count, &owner).await?;
-    load.create_jobs("finished", count, &json!({})).await?;
-    load.finish_jobs("finished", count, Timestamp::now()).await?;
-    cluster.node.automate(|_| Life::succeeds());
-    Ok(cluster)
+    Ok(load)
 }
 
 /// A controller has started once it has made the pod of a Job that was waiting for it.
@@ -69,15 +77,16 @@ pub async fn startup(cluster: &Cluster, settings: Settings<'_>, count: u32) -> R
     let server_before = server_cpu()?;
     let controller = Controller::start(&cluster.plane, settings).await?;
     cluster.observer.wait(&job, |seen| seen.completed_at(&job)).await?;
+    sleep(AFTERMATH).await;
     let server = server_cpu()? - server_before;
     cluster.settle().await?;
 
     let pod = cluster.node.journal().into_iter().find(|record| record.pod.job == job);
     let delay = pod.context("the node saw no pod")?.seen_at.duration_since(controller.started_at);
     let mut figures = vec![
-        Figure::new("start → first pod", delay.as_secs_f64(), "s"),
+        Figure::new(figure::START, delay.as_secs_f64(), "s"),
         Figure::new(figure::CPU, controller.usage()?.cpu.as_secs_f64(), "s"),
-        Figure::new("API server CPU", server, "s"),
+        Figure::new(figure::SERVER_CPU, server, "s"),
     ];
     figures.extend(memory(&controller)?);
     controller.stop().await?;
@@ -124,6 +133,6 @@ fn memory(controller: &Controller) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-fn mebibytes(name: &str, bytes: u64) -> Figure {
+pub(super) fn mebibytes(name: &str, bytes: u64) -> Figure {
     Figure::new(name, float(bytes) / MIB, "MiB")
 }

@@ -3,10 +3,14 @@
 mod archive;
 mod claim;
 mod console;
+mod feed;
 mod footprint;
+mod idle;
 mod latency;
 mod notify;
 mod throughput;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use jobwright_sandbox::Binaries;
@@ -26,11 +30,13 @@ pub struct Bench {
     scale: Scale,
     /// Filling it takes minutes and a start changes nothing in it, so the runs share it.
     crowd: Option<Cluster>,
+    /// For a run that has two parts, whose order alternates.
+    reversed: bool,
 }
 
 impl Bench {
     pub fn new(binaries: Option<Binaries>, scale: Scale) -> Self {
-        Self { binaries, scale, crowd: None }
+        Self { binaries, scale, crowd: None, reversed: false }
     }
 
     pub async fn run(&mut self, workload: Workload, contender: Contender) -> Run {
@@ -52,7 +58,13 @@ impl Bench {
         match workload {
             Workload::Latency => latency::idle(settings, scale).await,
             Workload::Serial => throughput::serial(settings, scale.of(30)).await,
-            Workload::Burst => throughput::burst(settings, scale.of(1000)).await,
+            Workload::Burst => throughput::burst(settings, scale.of(1000), Duration::ZERO).await,
+            Workload::Burst50Millis => {
+                throughput::burst(settings, scale.of(1000), Duration::from_millis(50)).await
+            }
+            Workload::Burst1Second => {
+                throughput::burst(settings, scale.of(1000), Duration::from_secs(1)).await
+            }
             Workload::Indexed => throughput::indexed(settings, scale.of(3000)).await,
             Workload::Memory => footprint::live_pods(settings, scale.of(100)).await,
             Workload::Ready => throughput::ready(settings, scale.of(800)).await,
@@ -67,7 +79,13 @@ impl Bench {
                 };
                 footprint::startup(self.crowd.insert(crowd), settings, count).await
             }
-            Workload::Replicas => throughput::replicas(settings, scale.of(400)).await,
+            Workload::Replicas => {
+                self.reversed = !self.reversed;
+                throughput::replicas(settings, scale.of(600), self.reversed).await
+            }
+            Workload::Foreign => idle::among_foreign_pods(settings, scale.of(20_000)).await,
+            Workload::Idle => idle::requests(settings).await,
+            Workload::Feed => feed::growth(settings, scale).await,
             Workload::Churn => footprint::churn(settings, scale.of(250)).await,
             Workload::Claim => claim::added_delay(settings, scale.of(200)).await,
             Workload::Archive => archive::lookups(settings, scale.of(300_000)).await,

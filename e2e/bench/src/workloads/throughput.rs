@@ -12,7 +12,7 @@ use super::warmed_up;
 use crate::{
     cluster::Cluster,
     controller::{Controller, Settings},
-    figure::{Figure, Measured},
+    figure::{self, Figure, Measured},
     manifests,
     meter::Meter,
 };
@@ -58,25 +58,36 @@ async fn one_job(
     Ok(figures)
 }
 
-pub async fn burst(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
+pub async fn burst(settings: Settings<'_>, jobs: u32, pod_time: Duration) -> Result<Measured> {
     let (cluster, controller) = warmed_up(settings).await?;
-    cluster.node.automate(|_| Life::succeeds());
+    cluster.node.automate(move |_| Life::new().wait(pod_time).end(Outcome::success()));
     let meter = Meter::start(&cluster, &controller).await?;
     cluster.load.create_jobs("burst", jobs, &json!({})).await?;
     let figures = meter.finish(cluster.observer.completed(jobs).await?, jobs, "Job").await?;
     cluster.verify(jobs, jobs)?;
-    Ok(Measured { description: format!("{jobs} one-pod Jobs at once"), figures })
+    let description = format!("{jobs} one-pod Jobs at once, pods of {} ms", pod_time.as_millis());
+    Ok(Measured { description, figures })
 }
 
 pub async fn throttled(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
     let Measured { description, figures } =
-        burst(Settings { qps: Some(QPS), ..settings }, jobs).await?;
+        burst(Settings { qps: Some(QPS), ..settings }, jobs, Duration::ZERO).await?;
     Ok(Measured { description: format!("{description}, at {QPS} requests a second"), figures })
 }
 
-pub async fn replicas(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
-    let one = burst(settings, jobs).await?;
-    let three = burst(Settings { trackers: 3, ..settings }, jobs).await?;
+pub async fn replicas(settings: Settings<'_>, jobs: u32, reversed: bool) -> Result<Measured> {
+    let with = |trackers| Box::pin(burst(Settings { trackers, ..settings }, jobs, Duration::ZERO));
+    let (one, three) = if reversed {
+        let three = with(3).await?;
+        (with(1).await?, three)
+    } else {
+        (with(1).await?, with(3).await?)
+    };
+    let gain = Figure::new(
+        figure::THREE_OVER_ONE,
+        three.value(figure::RATE)? / one.value(figure::RATE)?,
+        "×",
+    );
     let label = |figure: Figure, trackers| Figure {
         name: format!("{}, {trackers}", figure.name),
         ..figure
@@ -84,7 +95,10 @@ pub async fn replicas(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
     let pairs = one.figures.into_iter().zip(three.figures);
     let figures =
         pairs.flat_map(|(one, three)| [label(one, "1 tracker"), label(three, "3 trackers")]);
-    Ok(Measured { description: one.description, figures: figures.collect() })
+    Ok(Measured {
+        description: one.description,
+        figures: [gain].into_iter().chain(figures).collect(),
+    })
 }
 
 /// Finished Jobs without pods, whose TTLs run out in the same second while the controller runs.

@@ -114,8 +114,8 @@ impl Api {
             || pod.node.is_none()
             || old.has_ended() && !self.kubelet[id].stopping;
         if pod.deleted_at.is_some() && stopped && !pod.finalizers.any() {
-            let version = self.next_version();
-            self.pods.push(id, Pod { version, ..Pod::clone(&old) }, true);
+            let (version, deleted_at) = (self.next_version(), pod.deleted_at);
+            self.pods.push(id, Pod { version, deleted_at, ..Pod::clone(&old) }, true);
             return old.version;
         }
         if pod == *old {

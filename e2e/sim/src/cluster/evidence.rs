@@ -1,11 +1,13 @@
 //! The parts of a pod that only decoding can fill in: its grace period, its memory and its remedies.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use jobwright_core::{Pod, job::NewPod};
+use jobwright_core::{Pod, job::NewPod, pod::WATCHED_LABEL};
 use jobwright_model::Memory;
 use serde_json::{Value, json};
 
-use super::LABEL;
+use super::OWN_LABEL;
 
 /// The body of the request that made a pod, or null.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,10 +33,13 @@ impl Body {
         let ends = exit.map(|exit| {
             json!({ "name": "main", "state": { "terminated": { "exitCode": exit.code, "reason": exit.reason } } })
         });
+        let label = |key| Some((key, pod.labels.as_ref()?.get(key)?));
+        let labels: BTreeMap<_, _> =
+            [WATCHED_LABEL, OWN_LABEL].into_iter().filter_map(label).collect();
         let whole = json!({
             "metadata": {
                 "name": "", "uid": "", "resourceVersion": "0", "deletionTimestamp": grace_ends_at,
-                "labels": { LABEL: pod.labels.as_ref().and_then(|labels| labels.get(LABEL)) },
+                "labels": labels,
                 "annotations": self.0["metadata"]["annotations"],
             },
             "spec": { "containers": self.0["spec"]["containers"] },

@@ -1,6 +1,9 @@
 //! Random Jobs of every kind, decoded as the tracker would decode them.
 
-use jobwright_core::Job;
+use jobwright_core::{
+    Job,
+    pod::{Labels, WATCHED_LABEL},
+};
 use jobwright_model::{CONTROLLER, Memory, Scope, Uid};
 use serde_json::{Value, json};
 
@@ -11,18 +14,19 @@ use crate::{
     time::{Millis, stored},
 };
 
-/// The one label that pods have and Jobs select.
-pub(crate) const LABEL: &str = "controller-uid";
+/// A pod has one label, which its Job selects: the [`WATCHED_LABEL`], or this one.
+pub(crate) const OWN_LABEL: &str = "app";
 
 /// The limit of the templates' one container. Its request is half of that.
 pub(crate) const TEMPLATE_MEMORY: Memory = Memory(100 << 20);
 
-/// A Job, and the value of its pods' [`LABEL`].
-pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice) -> (Job, Uid) {
+/// A Job, and its pods' labels.
+pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice) -> (Job, Labels) {
     // Few names, so that they are reused.
     let name = dice.pick(&["a", "b", "c"]);
     // A manual selector takes in what an earlier Job of the name has left.
-    let label = if dice.chance(15) { name } else { uid.as_str() };
+    let manual = (dice.pick(&[OWN_LABEL, OWN_LABEL, WATCHED_LABEL]), name);
+    let (key, label) = if dice.chance(22) { manual } else { (WATCHED_LABEL, uid.as_str()) };
     let policies = [
         (15, ("pending-timeout", "2s")),
         (15, ("prune-succeeded-pods", "true")),
@@ -52,8 +56,12 @@ pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice)
             spec["successPolicy"] = if list == "0,2" { Value::Null } else { needs_a_listed_one };
         }
     }
-    spec["selector"] = json!({ "matchLabels": { LABEL: label } });
-    spec["template"]["metadata"] = json!({ "labels": { LABEL: label } });
+    spec["selector"] = json!({ "matchLabels": { key: label } });
+    spec["template"]["metadata"] = json!({ "labels": { key: label } });
+    // So large that a tracker does not keep it.
+    if dice.chance(3) {
+        spec["template"]["spec"]["containers"][0]["args"] = json!(["x".repeat(70_000)]);
+    }
     spec["managedBy"] = match dice.number(0..=19) {
         0 => json!("example.com/other"),
         1 => Value::Null,
@@ -73,7 +81,7 @@ pub(super) fn draw(uid: &Uid, now: Millis, scenario: &Scenario, dice: &mut Dice)
         "spec": spec,
     });
     let job = serde_json::from_str(&manifest.to_string()).expect("the manifest is well formed");
-    (job, label.into())
+    (job, [(key, label)].into_iter().collect())
 }
 
 fn draw_work(dice: &mut Dice) -> Value {

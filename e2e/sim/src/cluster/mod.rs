@@ -12,7 +12,7 @@ mod validation;
 
 pub(crate) use api::{Api, Propagation, owner_of};
 pub(crate) use evidence::Body;
-pub(crate) use manifest::{LABEL, TEMPLATE_MEMORY};
+pub(crate) use manifest::{OWN_LABEL, TEMPLATE_MEMORY};
 pub(crate) use node::{DISRUPTED, FAIL_INDEX_CODE, FAIL_JOB_CODE, IGNORED_CODE, PodStep, REJECTED};
 pub(crate) use restore::Snapshot;
 pub(crate) use store::{Entry, Store, number_of};
@@ -51,6 +51,7 @@ impl World {
         }
         if changed {
             self.wake_watches();
+            self.live().collect::<Vec<_>>().into_iter().for_each(|pid| self.expect_sweep(pid));
         }
     }
 }

@@ -43,6 +43,17 @@ impl<T> Store<T> {
         self.latest.iter().copied().filter(|place| !self.log[*place].deleted)
     }
 
+    /// Those of the objects that existed when the log had this length.
+    pub(crate) fn snapshot_at(&self, length: usize) -> impl Iterator<Item = usize> {
+        let places = (0..self.count()).filter_map(move |id| self.place_before(id, length));
+        places.filter(|place| !self.log[*place].deleted)
+    }
+
+    /// An object's last place in the log before this one.
+    pub(crate) fn place_before(&self, id: usize, place: usize) -> Option<usize> {
+        self.log[..place].iter().rposition(|entry| entry.id == id)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &Rc<T>)> {
         self.snapshot().map(|place| (self.log[place].id, &self.log[place].object))
     }

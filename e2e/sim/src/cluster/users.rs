@@ -3,11 +3,12 @@
 use jobwright_core::{
     Job, Pod,
     job::{Condition, Spec},
-    pod::{Labels, Owner},
+    pod::{Labels, Owner, WATCHED_LABEL},
 };
 
-use super::{Body, DISRUPTED, JobId, LABEL, Propagation, api::uid, manifest};
+use super::{Body, DISRUPTED, JobId, OWN_LABEL, Propagation, api::uid, manifest};
 use crate::{
+    services::Service,
     trace::log,
     world::{Event, World},
 };
@@ -17,7 +18,7 @@ const MOST_JOBS: usize = 6;
 impl World {
     pub(crate) fn create_job(&mut self) {
         let uid = uid('j', self.api.jobs.count(), &mut self.dice);
-        let (job, label) = manifest::draw(&uid, self.now, &self.scenario, &mut self.dice);
+        let (job, labels) = manifest::draw(&uid, self.now, &self.scenario, &mut self.dice);
         if self.api.find_job(&job.id.namespace, &job.id.name).is_err() {
             log!(
                 self,
@@ -34,7 +35,7 @@ impl World {
             {
                 self.oracle.tally.note("user", "reuses a name");
             }
-            self.oracle.job_created(&job, &label, &self.scenario);
+            self.oracle.job_created(&job, labels, &self.scenario);
             self.api.add_job(job);
         }
     }
@@ -126,11 +127,15 @@ impl World {
                 self.oracle.pods[id].orphaned = true;
                 Some("clears a pod's owner")
             }
-            0 => {
-                let labels: Labels = [(LABEL, "none")].into_iter().collect();
+            0 | 5 => {
+                let key = self.dice.pick(&[WATCHED_LABEL, OWN_LABEL, OWN_LABEL]);
+                let labels: Labels = [(key, "none")].into_iter().collect();
                 self.api.edit_pod(id, |pod| pod.labels = Some(labels));
                 self.oracle.relabelled(job, id);
-                Some("relabels a pod")
+                if self.replicas(Service::Tracker).next().is_none() {
+                    self.oracle.tally.note("pod", "relabelled while no tracker runs");
+                }
+                Some(if key == OWN_LABEL { "takes the label off a pod" } else { "relabels a pod" })
             }
             1..=4 if !self.api.pods.last(id).has_ended() => {
                 self.api.edit_pod(id, |pod| {

@@ -33,7 +33,7 @@ use views::View;
 
 use crate::{
     Tally,
-    cluster::{Body, DISRUPTED, IGNORED_CODE, JobId, LABEL, PodId, REJECTED},
+    cluster::{Body, DISRUPTED, IGNORED_CODE, JobId, PodId, REJECTED},
     faults::LONGEST_FAULT,
     report::Check,
     scenario::Scenario,
@@ -189,12 +189,12 @@ impl Oracle {
         (self.step, self.now) = (self.step + 1, now);
     }
 
-    pub(crate) fn job_created(&mut self, job: &Job, label: &Uid, scenario: &Scenario) {
+    pub(crate) fn job_created(&mut self, job: &Job, labels: Labels, scenario: &Scenario) {
         let undisturbed = scenario.calm && !scenario.is_broken(&job.id.namespace);
         self.tally.note("job", "created");
         self.jobs.push(JobFacts {
             uid: job.id.uid.clone(),
-            labels: [(LABEL, label.as_str())].into_iter().collect(),
+            labels,
             ours: scenario.scope.runs(job.spec.managed_by.as_deref()),
             policy: job.policies().or(&scenario.policy_of(&job.id.namespace)),
             restarts_in_place: job.spec.template.as_ref().is_some_and(|it| it.restarts_on_failure),

@@ -85,9 +85,13 @@ impl Oracle {
     pub(crate) fn pod_watched(&mut self, pid: Pid, change: &Change<Rc<Pod>>) {
         match change {
             Change::Listed(pod) | Change::Applied(pod) => self.pod_shown(pid, pod),
-            Change::Deleted(pod) => self.views[pid].pods[number_of(&pod.uid)].deleted = true,
-            Change::ListBegan | Change::ListEnded(_) => {}
+            Change::Deleted(_) | Change::ListBegan | Change::ListEnded(_) => {}
         }
+    }
+
+    /// A process has been shown a pod's deletion, and has no reason to doubt it.
+    pub(crate) fn pod_deletion_shown(&mut self, pid: Pid, pod: PodId) {
+        self.views[pid].pods[pod].deleted = true;
     }
 
     pub(crate) fn replied(&mut self, pid: Pid, request: RequestId, reply: &Reply) {

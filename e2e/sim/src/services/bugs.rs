@@ -43,6 +43,8 @@ pub enum Bug {
     UnsyncedTakesShare,
     /// A restore of etcd goes unnoticed.
     IgnoresRestore,
+    /// Nothing looks for the pods that lost their label unseen.
+    NeverSweeps,
 }
 
 /// The planted bug, if any, and what it remembers.

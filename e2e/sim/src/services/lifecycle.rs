@@ -42,6 +42,9 @@ impl World {
                 .with_retry_fallback(
                     self.scenario.retry_fallback.filter(|_| !self.has(Bug::NoRetryFallback)),
                 );
+                if let Some(most) = self.scenario.own_watches {
+                    tracker = tracker.with_pod_filter_up_to(most);
+                }
                 tracker.on_kubernetes_version(Some(self.scenario.kubernetes));
                 Logic::Tracker(Box::new(tracker))
             }
@@ -58,6 +61,7 @@ impl World {
             holds_lease: false,
             assignment: Assignment::default(),
             watches: Default::default(),
+            sweep_is_due: false,
             next_wake: None,
             in_flight: 0,
             window: FairWindow::without_rate_limit(Request::POD_WRITES, instant(self.now)),
@@ -66,7 +70,7 @@ impl World {
         self.oracle.process_started();
         log!(self, self.processes[pid], "starts, with its clock off by {skew} ms");
         if replica.service != Service::Scheduler {
-            self.begin_list(pid, Resource::Jobs);
+            self.begin_cached_list(pid, Resource::Jobs);
             for input in [Input::Namespaces, Input::Link, Input::LeaseHeld] {
                 let delay = self.dice.delay(300);
                 self.send(pid, delay, input);
@@ -102,7 +106,9 @@ impl World {
         if began {
             self.begin_list(pid, Resource::Jobs);
             if self.processes[pid].replica.service == Service::Tracker {
-                self.begin_list(pid, Resource::Pods);
+                for pods in Resource::OF_PODS {
+                    self.expire_watch(pid, pods);
+                }
             }
             self.list_namespaces(pid);
         }

@@ -7,6 +7,7 @@ mod lifecycle;
 mod network;
 mod outbox;
 mod serve;
+mod sweep;
 mod tracker;
 mod watch;
 
@@ -71,7 +72,8 @@ pub(crate) struct Process {
     backlog: Vec<Input>,
     holds_lease: bool,
     assignment: Assignment,
-    watches: [Watch; 2],
+    watches: [Watch; 4],
+    sweep_is_due: bool,
     next_wake: Option<Millis>,
     in_flight: usize,
     /// A tracker's real limits on its requests, and the places that those in flight have.
@@ -93,6 +95,8 @@ pub(crate) enum Input {
     /// It sees none but its own.
     Alone,
     Resync,
+    /// It goes over the pods that its watch leaves out.
+    Sweep,
     /// It finds out that etcd has been restored.
     Rewound,
 }
@@ -181,6 +185,7 @@ impl World {
             Input::Roster => self.read_roster(pid, false),
             Input::Alone => self.read_roster(pid, true),
             Input::Resync => self.resync(pid),
+            Input::Sweep => self.sweep(pid),
             Input::Rewound if self.has(Bug::IgnoresRestore) => {}
             Input::Rewound => self.start_over(pid),
         }

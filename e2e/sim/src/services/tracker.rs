@@ -7,9 +7,10 @@ use jobwright_cluster::{Polled, RequestQueue};
 use jobwright_core::{Decision, Incident, Job, Notice, Pod, Reply, Request, RequestId, Tracker};
 use jobwright_model::{Change, Decoded, after};
 
-use super::{Ask, Logic, Message, Pid, Process, Purpose, Replica, Resource};
+use super::{Ask, Logic, Message, Pid, Process, Purpose, Replica, Resource, watch::is_labelled};
 use crate::{
     Violation,
+    cluster::number_of,
     report::{Check, ensure},
     time::instant,
     trace::{self, log},
@@ -63,18 +64,46 @@ impl World {
         if !self.bug_sees_job(pid, &change) {
             return Ok(());
         }
+        self.expect_sweep(pid);
         self.feed(pid, |tracker, now| tracker.on_decoded_job(change, now))
     }
 
-    pub(super) fn tracker_sees_pod(&mut self, pid: Pid, change: Change<Decoded<Rc<Pod>>>) -> Check {
+    pub(super) fn tracker_sees_pod(
+        &mut self,
+        pid: Pid,
+        from: Resource,
+        change: Change<Decoded<Rc<Pod>>>,
+    ) -> Check {
         let name = |pod: &Rc<Pod>| format!("{} v{}", pod.uid, pod.version);
-        log!(self, self.processes[pid], "sees of pods: {}", trace::change(&change, name));
-        if let Ok(change) = change.clone().transpose() {
-            self.oracle.pod_watched(pid, &change);
+        log!(self, self.processes[pid], "sees of {from:?}: {}", trace::change(&change, name));
+        let heeded = change.clone().transpose().ok().filter(|change| match change {
+            Change::Listed(pod) | Change::Applied(pod) | Change::Deleted(pod) => {
+                self.source_of(pid, &pod.namespace) == from
+            }
+            Change::ListBegan | Change::ListEnded(_) => false,
+        });
+        if let Some(change) = &heeded {
+            self.oracle.pod_watched(pid, change);
         }
+        let was_filtered = self.is_filtered(pid);
         let mut change = change.map(|pod| pod.map(Rc::unwrap_or_clone));
         self.bug_sees_pod(pid, &mut change)?;
-        self.feed(pid, |tracker, now| tracker.on_decoded_pod(change, now))
+        self.feed(pid, |tracker, now| match from.namespace() {
+            Some(namespace) => tracker.on_pod_in(&namespace.into(), change, now),
+            None => tracker.on_decoded_pod(change, now),
+        })?;
+        let Some(Change::Deleted(pod)) = heeded else { return Ok(()) };
+        let last = self.api.pods.last(number_of(&pod.uid));
+        let is_real =
+            last.version == pod.version && self.api.pods.get(number_of(&pod.uid)).is_none();
+        let is_doubted =
+            self.source_of(pid, &pod.namespace) != from || self.is_filtered(pid) != was_filtered;
+        if !is_real {
+            self.oracle.tally.note("watch", "pod only looks deleted");
+        } else if !is_doubted {
+            self.oracle.pod_deletion_shown(pid, number_of(&pod.uid));
+        }
+        self.feed(pid, |_, _| ())
     }
 
     pub(super) fn tracker_hears(&mut self, pid: Pid, id: RequestId, reply: Reply) -> Check {
@@ -84,7 +113,19 @@ impl World {
             let error = if let Reply::Failed(error) = &reply { Some(error) } else { None };
             process.window.end(permit, error, instant(self.now));
         }
-        self.feed(pid, |tracker, now| tracker.on_reply(id, reply, now))
+        // The reply to a create shows the pod's labels.
+        let created = match &reply {
+            Reply::Written(receipt) if receipt.uid.starts_with('p') => {
+                let mut log = self.api.pods.log.iter().map(|entry| &entry.object);
+                log.find(|pod| pod.uid == receipt.uid).filter(|pod| pod.version == receipt.version)
+            }
+            _ => None,
+        };
+        let unlabelled = created.filter(|pod| !is_labelled(pod)).map(|pod| pod.namespace.clone());
+        self.feed(pid, |tracker, now| {
+            unlabelled.inspect(|namespace| tracker.watch_whole(namespace));
+            tracker.on_reply(id, reply, now);
+        })
     }
 
     pub(super) fn poll_tracker(&mut self, pid: Pid) -> Result<Option<Timestamp>, Violation> {
@@ -127,12 +168,18 @@ impl World {
 
     pub(super) fn pass_on_notices(&mut self, pid: Pid) -> Check {
         let Some(notices) = self.tracker(pid).map(Tracker::take_notices) else { return Ok(()) };
+        let blind = self.processes[pid].replica == Replica::BLIND;
+        let orders = self.tracker(pid).map(Tracker::take_watch_orders).unwrap_or_default();
+        orders.iter().filter(|_| !blind).for_each(|order| self.obey(pid, order));
         for notice in notices {
             match notice {
                 Notice::Count(count) => self.oracle.counted(pid, &count),
                 Notice::RetryWanted(wanted) => self.publish(&Message::Wanted(wanted)),
-                Notice::RelistPods if self.processes[pid].replica == Replica::BLIND => {}
-                Notice::RelistPods => self.begin_list(pid, Resource::Pods),
+                Notice::RelistPods if blind => {}
+                Notice::RelistPods => {
+                    let how = self.tracker(pid).map(|it| it.shared_watch()).unwrap_or_default();
+                    self.begin_shared_watch(pid, how);
+                }
                 Notice::Event(event) => {
                     let decision = Decision::ALL.iter().find(|(_, reason)| event.reason == *reason);
                     decision.inspect(|(_, reason)| self.oracle.tally.note("decision", reason));

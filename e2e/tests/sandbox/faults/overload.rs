@@ -50,7 +50,7 @@ async fn a_throttled_page_is_repeated_without_starting_its_list_again() {
     const PAGE: usize = 500;
     let lane = trackers(1).stopped().start().await;
     let bystander = json!({
-        "metadata": {"generateName": "bystander-"},
+        "metadata": {"generateName": "bystander-", "labels": {"batch.kubernetes.io/controller-uid": "none"}},
         "spec": {
             "schedulingGates": [{"name": "example.com/gate"}],
             "containers": [{"name": "main", "image": "busybox"}],
@@ -62,13 +62,17 @@ async fn a_throttled_page_is_repeated_without_starting_its_list_again() {
             pods.create(&PostParams::default(), &bystander).await.unwrap();
         })
         .await;
+    // Pages are what is tried when a list in one reply has failed.
+    let whole = lists_of_labelled_pods()
+        .when(|list| list.path.ends_with("uid") || list.path.ends_with("=0"));
+    lane.proxy.on(whole, Action::Fail(Failure::Status(504)));
     let later_page = Match::new(Verb::List, "pods").path_contains("continue=");
     lane.proxy.on(later_page.times(1), Action::Fail(Failure::RetryAfter(429, 1)));
     lane.services().start().await.unwrap();
     run_one_pod(&lane).await;
 
-    let pages = lane.proxy.log(&Match::new(Verb::List, "pods"));
-    let [_, throttled, next, ..] = &pages[..] else { panic!("fewer than three requests") };
+    let pages = lane.proxy.log(&lists_of_labelled_pods());
+    let [.., throttled, next] = &pages[..] else { panic!("fewer than two requests") };
     assert_eq!((throttled.answered, &throttled.request.path), (Some(429), &next.request.path));
 }
 

@@ -25,9 +25,7 @@ async fn resyncs_among_running_failing_and_expiring_jobs_repair_nothing() {
     assert!(records.iter().all(|record| record.succeeded == 3), "{records:?}");
     lane.wait_gone(names[0]).await;
 
-    let lists = Match::new(Verb::List, "pods")
-        .from("job-tracker")
-        .when(|list| !list.path.contains("labelSelector"));
+    let lists = lists_of_labelled_pods();
     eventually("three resyncs", async || equal(lane.proxy.log(&lists).len() > 3, true)).await;
     wait_gauge(&lane.tracker(), REPAIRS, 0).await;
 }
@@ -57,8 +55,7 @@ async fn a_change_that_never_arrived_is_repaired_and_counted() {
 #[tokio::test]
 async fn jobs_run_on_while_a_resync_cannot_list() {
     let lane = trackers(1).env(INTERVAL, "1s").start().await;
-    let of_all = Match::new(Verb::List, "pods").when(|list| !list.path.contains("Selector"));
-    let refusal = lane.proxy.on(of_all, Action::Fail(Failure::Status(429)));
+    let refusal = lane.proxy.on(lists_of_labelled_pods(), Action::Fail(Failure::Status(429)));
     refusal.wait_for_hits(2).await.unwrap();
     lane.node.automate(|_| Life::succeeds());
     lane.create(job("a")).await;

@@ -22,6 +22,12 @@ pub fn trackers(count: usize) -> LaneBuilder {
     Lane::claimed().without_builtin().only(&[]).replicas(Service::Tracker, count)
 }
 
+/// A tracker's lists of the pods of all Jobs.
+pub fn lists_of_labelled_pods() -> Match {
+    let path = "/api/v1/pods?labelSelector=batch.kubernetes.io";
+    Match::new(Verb::List, "pods").from("job-tracker").path_contains(path)
+}
+
 /// An outcome for [`eventually`] and [`throughout`].
 #[expect(clippy::needless_pass_by_value, reason = "callers write both values in place")]
 pub fn equal<T: PartialEq + Debug>(seen: T, expected: T) -> Result<(), String> {

@@ -68,6 +68,12 @@ async fn of_two_pods_with_one_index_the_further_along_stays(lane: &Lane) {
 
     let left = lane.wait_pods("a", "no twin", |left| left.len() == 2).await;
     assert!(left.iter().map(Pod::uid).eq(pods.iter().map(Pod::uid)));
+    // The status may yet show the twin as terminating.
+    throughout(REACTION, "no failure", async || {
+        let job = lane.job("a").await;
+        (job.failed() == 0).then_some(()).ok_or_else(|| counts(&job))
+    })
+    .await;
     expect_undecided(lane, "a", "active=2 ready=1").await;
 }
 

@@ -12,6 +12,7 @@ on_both!(
     a_matching_pod_without_a_controller_is_adopted,
     pods_that_are_controlled_deleted_or_unlike_are_not_adopted,
     a_pod_that_stops_matching_is_released_and_replaced,
+    a_pod_that_loses_its_job_s_generated_labels_is_released_and_replaced,
     background_deletion_leaves_no_pod,
     foreground_deletion_frees_the_pods_and_creates_none,
     orphaning_leaves_the_pods_running_and_free,
@@ -24,6 +25,8 @@ on_both!(
 on_both!(solo =>
     an_ended_pod_is_counted_when_adopted,
     a_job_being_deleted_still_counts_but_adopts_nothing,
+    a_pod_that_loses_its_labels_while_no_controller_runs_is_released,
+    unlabelled_pods_are_freed_if_their_jobs_went_while_no_controller_ran,
 );
 
 /// The harness finds a Job's pods by its name label, which a manual selector must supply itself.
@@ -133,11 +136,47 @@ async fn pods_that_are_controlled_deleted_or_unlike_are_not_adopted(lane: &Lane)
 
 async fn a_pod_that_stops_matching_is_released_and_replaced(lane: &Lane) {
     let pod = start_running(lane, selecting_job().backoff_limit(0)).await;
-    patch_pod(lane, &pod, json!({"metadata": {"labels": null}})).await;
+    strip_labels(lane, &pod).await;
+    expect_released_and_replaced(lane, &pod).await;
+}
 
+async fn a_pod_that_loses_its_job_s_generated_labels_is_released_and_replaced(lane: &Lane) {
+    let pod = start_running(lane, job("a").backoff_limit(0)).await;
+    strip_labels(lane, &pod).await;
+    expect_released_and_replaced(lane, &pod).await;
+}
+
+async fn a_pod_that_loses_its_labels_while_no_controller_runs_is_released(lane: &Solo) {
+    let pod = start_running(lane, job("a").backoff_limit(0)).await;
+    lane.kill();
+    strip_labels(lane, &pod).await;
+    lane.start().await;
+    expect_released_and_replaced(lane, &pod).await;
+}
+
+async fn unlabelled_pods_are_freed_if_their_jobs_went_while_no_controller_ran(lane: &Solo) {
+    start_running(lane, selecting_job()).await;
+    lane.create(job("b")).await;
+    let pod = lane.wait_pod("b").await;
+    lane.kill();
+    strip_labels(lane, &pod).await;
+    for name in ["a", "b"] {
+        lane.delete(name, PropagationPolicy::Orphan).await;
+        lane.wait_gone(name).await;
+    }
+    lane.start().await;
+    wait_released(lane, "a").await;
+    wait_pod_named(lane, &pod.name_any(), "freed", |pod| !pod.is_tracked()).await;
+}
+
+async fn strip_labels(lane: &Lane, pod: &Pod) {
+    patch_pod(lane, pod, json!({"metadata": {"labels": null}})).await;
+}
+
+async fn expect_released_and_replaced(lane: &Lane, pod: &Pod) {
     let free = |pod: &Pod| pod.owner_references().is_empty() && pod.finalizers().is_empty();
     assert!(wait_pod_named(lane, &pod.name_any(), "released", free).await.is_active());
-    lane.fail(&pod, 1).await;
+    lane.fail(pod, 1).await;
     expect_undecided(lane, "a", "active=1").await;
 }
 

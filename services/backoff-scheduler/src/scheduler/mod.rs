@@ -9,7 +9,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use jobwright_events::{JobRef, RetryDue, RetryId, RetryScheduled, RetryWanted};
+use jobwright_events::{
+    FURTHEST_TURN, JobRef, RetryDue, RetryId, RetryScheduled, RetryTurn, RetryWanted,
+};
 use jobwright_model::{Uid, after, policy::Rate};
 use smol_str::SmolStr;
 
@@ -18,7 +20,7 @@ use crate::queue::RateLimitedQueue;
 const MAX_TIMERS: usize = 100_000;
 /// Trackers ask rarely during a backoff, and again when it ends.
 const FORGET_WAITING_AFTER: Duration = Duration::from_mins(15);
-/// Trackers ask every few seconds once a backoff has ended, each time of any replica.
+/// Counted from a queued retry's turn, when its tracker asks again, of any replica.
 const FORGET_QUEUED_AFTER: Duration = Duration::from_secs(30);
 /// Covers a request that crossed its answer, and one repeat after a lost answer. Any longer, and a
 /// tracker that comes back would collect a burst of permits.
@@ -67,6 +69,8 @@ struct Timer {
     /// When this state ends, unless a queue ends it sooner.
     until: Timestamp,
     not_before: Timestamp,
+    /// When it was told that its queue would let it go.
+    turn_at: Option<Timestamp>,
     /// Orders the failures of one Job or index.
     failure: (Timestamp, u32),
     limit: Option<(QueueId, Rate)>,
@@ -74,6 +78,16 @@ struct Timer {
 }
 
 impl Timer {
+    fn queued_for(self, turn_at: Timestamp, now: Timestamp) -> Self {
+        // Beyond the furthest turn, it must outlast a few questions that other replicas get.
+        let is_beyond = turn_at >= after(now, FURTHEST_TURN);
+        let until = after(
+            turn_at,
+            if is_beyond { 2 * FURTHEST_TURN } else { Duration::ZERO } + FORGET_QUEUED_AFTER,
+        );
+        Self { state: State::Queued, until, turn_at: Some(turn_at), ..self }
+    }
+
     fn queue(&self) -> Option<&QueueId> {
         self.limit.as_ref().map(|(queue, _)| queue)
     }
@@ -124,6 +138,7 @@ impl Scheduler {
             state: State::Waiting,
             until: not_before.min(after(now, FORGET_WAITING_AFTER)),
             not_before,
+            turn_at: None,
             failure: (failed_at, wanted.streak),
             limit,
             traceparent: traceparent.clone(),
@@ -147,9 +162,10 @@ impl Scheduler {
             }
             Some(State::Queued) => {
                 // It keeps its place in the queue.
-                self.take(retry);
-                let until = after(now, FORGET_QUEUED_AFTER);
-                self.put(retry.clone(), Timer { state: State::Queued, until, ..asked });
+                let told = self.take(retry).and_then(|held| held.turn_at).filter(|at| *at > now);
+                let queue = asked.queue().and_then(|queue| self.queues.get(queue));
+                let turn_at = told.or(queue.map(|queue| queue.last_turn(now))).unwrap_or(now);
+                self.put(retry.clone(), asked.queued_for(turn_at, now));
             }
             _ => {
                 self.remove(retry);
@@ -167,6 +183,12 @@ impl Scheduler {
         }
         self.make_room(retry);
         answers
+    }
+
+    /// Completes an [`Answer::Scheduled`] that has just been given.
+    pub fn with_turn(&self, scheduled: RetryScheduled) -> RetryTurn {
+        let turn_at = self.timers.get(&scheduled.retry).and_then(|timer| timer.turn_at);
+        RetryTurn::new(scheduled, turn_at)
     }
 
     /// Takes another replica's answer, so that this one does not spend its rate on the same retry.
@@ -206,8 +228,8 @@ impl Scheduler {
                         .entry(queue.clone())
                         .or_insert_with(|| RateLimitedQueue::new(*rate));
                     queue.push(retry.clone(), timer.not_before);
-                    let until = after(now, FORGET_QUEUED_AFTER);
-                    self.put(retry, Timer { state: State::Queued, until, ..timer });
+                    let turn_at = queue.last_turn(now);
+                    self.put(retry, timer.queued_for(turn_at, now));
                 }
             }
         }
@@ -301,7 +323,8 @@ impl Scheduler {
     /// Like [`Self::take`], and the retry also leaves its queue.
     fn remove(&mut self, retry: &RetryId) -> Option<Timer> {
         let timer = self.take(retry)?;
-        if let Some(queue) = timer.queue().and_then(|queue| self.queues.get_mut(queue)) {
+        let queue = timer.queue().filter(|_| timer.state == State::Queued);
+        if let Some(queue) = queue.and_then(|queue| self.queues.get_mut(queue)) {
             queue.remove(retry, timer.not_before);
         }
         Some(timer)

@@ -279,3 +279,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn each_queued_retry_is_told_its_turn_and_is_kept_until_then_without_another_question() {
+    let mut bench = Bench::new(Some(rate(10)));
+    let turns: Vec<_> = (0..600)
+        .map(|job| match bench.ask(10_000, &wanted(&format!("{job:03}"), 1)).pop().unwrap() {
+            Answer::Scheduled(said, _) => bench.scheduler.with_turn(said).turn_at.unwrap(),
+            Answer::Due(..) => at(10_000),
+        })
+        .collect();
+    let released = bench.run_until(100_000).into_iter().map(|(millis, _)| at(millis));
+    assert_eq!(released.collect::<Vec<_>>(), turns);
+}

@@ -56,9 +56,10 @@ async fn collect(
         wanted.on_namespace(namespaces.next().await);
     }
     store.inventory_filled().await;
-    let mut jobs = Watch::<WatchedJob>::start(api, Call::list(&Resource::JOBS, ""));
+    let mut jobs =
+        Watch::<WatchedJob>::start(api, Call::list(&Resource::JOBS, "").starting_cached());
     let failed = Call::list(&Resource::PODS, "").query("fieldSelector", "status.phase=Failed");
-    let mut pods = Watch::<LogSource>::start(api, failed);
+    let mut pods = Watch::<LogSource>::start(api, failed.starting_cached());
 
     let next_resync = || Some(Instant::now() + settings.resync.resync_interval.duration()?);
     let (mut queue, mut running) = (Queue::default(), JoinSet::new());

@@ -82,7 +82,7 @@ fn policies_of(cron_job: &Metadata) -> Policies {
 
 impl Intake<'_> {
     async fn follow_cron_jobs(&self) {
-        let list = Call::list(&Resource::CRON_JOBS, "").metadata_only();
+        let list = Call::list(&Resource::CRON_JOBS, "").metadata_only().large();
         let mut watch = Watch::<MetadataOnly>::start(self.parts.api, list);
         let mut listed = HashMap::new();
         loop {

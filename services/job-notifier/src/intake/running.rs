@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use jobwright_explain::{State, Surveyed, explain_job, failures::Failures};
 use jobwright_model::policy::{Occasion, Policies};
@@ -121,10 +122,20 @@ impl Intake<'_> {
         now: Timestamp,
     ) -> bool {
         let id = job.explanation.job.clone();
-        if may_read
-            && let Ok(fresh) = explain_job(self.mirror.reader(), &id.namespace, &id.name).await
-            && fresh.job == id
-        {
+        let fresh = may_read.then(|| explain_job(self.mirror.reader(), &id.namespace, &id.name));
+        let fresh = OptionFuture::from(fresh).await;
+        // The mirror may be behind. If the Job did run long, its record says so.
+        let is_over = match &fresh {
+            Some(Ok(fresh)) => {
+                fresh.job != id || matches!(fresh.main.state, State::Succeeded | State::Failed)
+            }
+            Some(Err(error)) => error.is_not_found(),
+            None => false,
+        };
+        if is_over {
+            return false;
+        }
+        if let Some(Ok(fresh)) = fresh {
             // It is told of under the id that every replica's mirror gives it.
             if fresh.obstacle.is_none() && occasion == Occasion::Stuck {
                 return false;

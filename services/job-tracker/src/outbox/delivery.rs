@@ -32,7 +32,8 @@ pub(super) async fn run(store: Store, shares: watch::Receiver<Assignment>) {
 impl Store {
     async fn follow(&self) {
         let list = Call::list(CONFIG_MAPS, &self.namespace).query("labelSelector", OUTBOX_LABEL);
-        let mut records = Watch::<MetadataOnly>::start(&self.api, list.metadata_only());
+        let mut records =
+            Watch::<MetadataOnly>::start(&self.api, list.metadata_only().needed_only_for_work());
         loop {
             let change = records.next_decoded().await;
             let metadata =

@@ -97,6 +97,10 @@ impl Controller for TtlController {
         self.first_lists.caches()
     }
 
+    fn is_idle(&self) -> bool {
+        self.caches() == Caches::Filled && self.cleaner.next_wake(Timestamp::now()).is_none()
+    }
+
     fn advance(&mut self, now: Timestamp) -> bool {
         // Before each task, so that the Recorder's room is up to date.
         for event in self.cleaner.take_events() {

@@ -73,8 +73,11 @@ impl Feed {
     where
         Object<Spec, Status>: DeserializeOwned + Send + 'static,
     {
-        let mut list = Call::list(&resource(&kind), "");
-        if kind == Kind::POD {
+        // A deletion applies only to the version that was seen, so an old first list does no harm.
+        let mut list = Call::list(&resource(&kind), "").starting_cached();
+        if kind == Kind::JOB {
+            list = list.starting_in_outline();
+        } else if kind == Kind::POD {
             list = list.query("fieldSelector", "status.phase!=Pending,status.phase!=Running");
         }
         self.relists.mark_unchanged();
