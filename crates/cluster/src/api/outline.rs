@@ -39,7 +39,7 @@ pub(crate) struct ObjectMeta {
     #[prost(message, optional, tag = "9")]
     deletion_timestamp: Option<Time>,
     #[prost(btree_map = "string, string", tag = "11")]
-    pub(super) labels: BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
     #[prost(btree_map = "string, string", tag = "12")]
     annotations: BTreeMap<String, String>,
     #[prost(message, repeated, tag = "13")]

@@ -9,8 +9,6 @@ use jobwright_model::{ApiError, Receipt, meta::MetadataOnly, text::clip};
 use prost::Message;
 use serde::Deserialize;
 
-use super::outline::Outline;
-
 pub(super) const ACCEPT: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub(super) const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
@@ -35,6 +33,14 @@ struct ObjectMeta {
     uid: String,
     #[prost(string, tag = "6")]
     resource_version: String,
+    #[prost(message, repeated, tag = "11")]
+    labels: Vec<Label>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    key: String,
 }
 
 #[derive(Message, Deserialize)]
@@ -66,12 +72,9 @@ struct Cause {
     field: String,
 }
 
-fn unwrap_envelope(body: &[u8]) -> Option<Vec<u8>> {
-    Some(Envelope::decode(body.strip_prefix(PROTOBUF_MAGIC)?).ok()?.object)
-}
-
 fn from_protobuf<T: Message + Default>(body: &[u8]) -> Option<T> {
-    T::decode(unwrap_envelope(body)?.as_slice()).ok()
+    let envelope = Envelope::decode(body.strip_prefix(PROTOBUF_MAGIC)?).ok()?;
+    T::decode(envelope.object.as_slice()).ok()
 }
 
 pub(super) fn receipt(body: &[u8]) -> Result<Receipt, ApiError> {
@@ -91,8 +94,8 @@ pub(super) fn receipt(body: &[u8]) -> Result<Receipt, ApiError> {
 }
 
 pub(super) fn has_label(body: &[u8], label: &str) -> bool {
-    match unwrap_envelope(body).and_then(|object| Outline::read(&object).ok()) {
-        Some(object) => object.metadata.labels.contains_key(label),
+    match from_protobuf::<Object>(body).and_then(|object| object.metadata) {
+        Some(meta) => meta.labels.iter().any(|it| it.key == label),
         None => serde_json::from_slice::<MetadataOnly>(body)
             .is_ok_and(|object| object.metadata.labels.contains_key(label)),
     }

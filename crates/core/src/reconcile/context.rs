@@ -1,5 +1,7 @@
 //! What a Job is given when it is reconciled, and the timers and pauses that it leaves.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use jobwright_model::{ApiError, Backoff, Event, KubernetesVersion, policy::Policies};
 
@@ -65,8 +67,8 @@ pub(crate) struct Context<'a> {
     pub(crate) has_company: bool,
     /// How much of large templates the Namespace's Jobs hold.
     pub(crate) template_bytes: usize,
-    /// Whether the tracker has much else to send.
-    pub(crate) is_busy: bool,
+    /// How long the Job's first status may wait, for all else that the tracker has to send.
+    pub(crate) first_write_wait: Duration,
     /// When a consistent list that is under way, and holds the Job's pods, was asked for.
     pub(crate) relisting: Option<RequestId>,
     pub(crate) notices: &'a mut Vec<Notice>,

@@ -28,9 +28,6 @@ const SPACING_PER_POD: Duration = Duration::from_millis(2);
 const LONGEST_SPACING: Duration = Duration::from_secs(1);
 /// After a write, one that would only refresh counters waits this long for a better reason.
 const COUNTER_SPACING: Duration = Duration::from_millis(100);
-/// How long a busy tracker puts off a Job's first write, if that only says that its pods have started.
-/// A pod that ends meanwhile saves a fifth of its Job's requests.
-const FIRST_WRITE_WHILE_BUSY: Duration = Duration::from_secs(2);
 /// How long a change waits for requests in flight, whose effects it would rather include.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A write goes ahead of waiting pod requests only after this many of them, and a second.
@@ -92,10 +89,10 @@ impl StatusWriter {
             return stale.status == Urgency::Now;
         }
         let since = *stale.status_since.get_or_insert(cx.now);
-        let is_idle_news = at.is_first && at.only_counters && cx.is_busy && cx.has_company;
+        let is_idle_news = at.is_first && at.only_counters && cx.has_company;
         if is_idle_news
             && since <= cx.now
-            && !cx.reached(Timer::Coalescing, after(since, FIRST_WRITE_WHILE_BUSY))
+            && !cx.reached(Timer::Coalescing, after(since, cx.first_write_wait))
         {
             return false;
         }

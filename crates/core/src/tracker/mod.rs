@@ -11,6 +11,8 @@ mod requests;
 mod resync;
 mod state;
 mod undecodable;
+mod watches;
 
-pub use coverage::{SharedWatch, Stray, WatchOrder};
+pub use coverage::{SharedWatch, WatchOrder};
 pub use state::{Gauges, Tracker};
+pub use watches::Stray;

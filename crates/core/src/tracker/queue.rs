@@ -13,8 +13,12 @@ use crate::cache::Key;
 
 /// Requests in flight for one namespace, so that one whose webhook hangs cannot take them all.
 const MAX_IN_FLIGHT: usize = 128;
-/// With this many requests in a second, or as many Jobs waiting, a tracker is busy.
+/// With this many requests in a second, the trackers are busy.
 const BUSY: usize = 20;
+/// With this many, or with [`BUSY`] Jobs waiting, they are as busy as is ever counted.
+const BUSIEST: usize = 50;
+/// How long a Job's first status may wait, for each request in the last second.
+const WAIT_PER_REQUEST: Duration = Duration::from_millis(100);
 
 /// Holds each Job at most once.
 #[derive(Debug, Default)]
@@ -26,7 +30,7 @@ pub(super) struct Queue {
     /// The latest time that the tracker was told.
     pub(super) now: Timestamp,
     in_flight: BTreeMap<SmolStr, usize>,
-    /// When the last [`BUSY`] requests began.
+    /// When the last [`BUSIEST`] requests began.
     began_at: VecDeque<Timestamp>,
 }
 
@@ -57,16 +61,23 @@ impl Queue {
 
     pub(super) fn request_began(&mut self, namespace: &SmolStr) {
         *self.in_flight.entry(namespace.clone()).or_default() += 1;
-        if self.began_at.len() == BUSY {
+        if self.began_at.len() == BUSIEST {
             self.began_at.pop_front();
         }
         self.began_at.push_back(self.now);
     }
 
-    pub(super) fn is_busy(&self) -> bool {
-        let is_recent = |at: &Timestamp| self.now < after(*at, Duration::from_secs(1));
-        self.len() >= BUSY
-            || (self.began_at.len() == BUSY && self.began_at.front().is_some_and(is_recent))
+    /// How long a write that only says that a Job has started may wait. A pod that ends meanwhile
+    /// saves a fifth of its Job's requests, and the busier the cluster, the later its end is seen.
+    /// The other `replicas` are taken to have as much to do as this one.
+    pub(super) fn first_write_wait(&self, replicas: usize) -> Duration {
+        let is_old = |at: &Timestamp| after(*at, Duration::from_secs(1)) <= self.now;
+        let recent = self.began_at.len() - self.began_at.partition_point(is_old);
+        let load = if self.len() >= BUSY { BUSIEST } else { BUSIEST.min(recent * replicas) };
+        u32::try_from(load)
+            .ok()
+            .filter(|_| load >= BUSY)
+            .map_or(Duration::ZERO, |load| WAIT_PER_REQUEST * load)
     }
 
     pub(super) fn request_ended(&mut self, namespace: &SmolStr) {
@@ -91,6 +102,19 @@ mod tests {
 
     fn drain(queue: &mut Queue) -> Vec<Uid> {
         std::iter::from_fn(|| queue.pop(|_| true)).map(|(key, _)| key.uid).collect()
+    }
+
+    #[test]
+    fn a_first_status_waits_longer_the_more_requests_the_last_second_had() {
+        let waits = [(19, 1), (20, 1), (12, 3), (500, 3)].map(|(requests, replicas)| {
+            let mut queue = Queue::default();
+            (0..requests).for_each(|_| queue.request_began(&"a".into()));
+            let wait = queue.first_write_wait(replicas);
+            queue.now += Duration::from_secs(1);
+            assert_eq!(queue.first_write_wait(replicas), Duration::ZERO);
+            wait.as_millis()
+        });
+        assert_eq!(waits, [0, 2000, 3600, 5000]);
     }
 
     #[test]

@@ -316,7 +316,7 @@ impl Tracker {
             bus_up: self.bus_up,
             kubernetes: self.kubernetes,
             has_company: self.running > 1,
-            is_busy: self.queue.is_busy(),
+            first_write_wait: self.queue.first_write_wait(self.assignment.members().len()),
             relisting: self.coverage.relisting(&key.namespace),
             notices: &mut self.notices,
             incidents: &mut self.incidents,

@@ -132,7 +132,7 @@ fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline()
         script.tracker.on_job(Change::Applied(decode(&other)), began);
         script.run_for(1900);
         assert_eq!(script.stored().status.active == 25, written_at_once);
-        script.run_for(100);
+        script.run_for(1100);
         let status = script.stored().status;
         assert_eq!((status.active, status.start_time), (25, Some(began)));
     }

@@ -1,5 +1,7 @@
 //! What the next pod is given after a failure, and what happens when that is refused.
 
+use std::{cell::RefCell, collections::BTreeSet};
+
 use jobwright_core::{Request, lessons, state};
 use jobwright_model::{ApiError, Memory};
 use serde_json::{Value, json};
@@ -203,6 +205,26 @@ fn a_larger_pod_that_is_refused_gives_way_to_one_that_is_not() {
             assert_eq!(script.events("RemedyRefused") > 0, in_the_end.is_some());
         }
     }
+}
+
+/// A name cannot be stored as spent there, so a second one would let two replicas make a pod each.
+#[test]
+fn an_index_that_holds_its_failed_pod_keeps_the_name_of_a_refused_one() {
+    let mut script = with(&GROWING, &one_container(&sized("1Gi", "1Gi")));
+    script.edit_job(&json!({"spec": {"completionMode": "Indexed", "backoffLimitPerIndex": 9}}));
+    script.answer_all();
+    kill(&mut script, 0, "n");
+    let error =
+        ApiError::answer(403, "maximum memory usage per Container is 1536Mi, but limit is 2Gi");
+    let names = RefCell::new(BTreeSet::new());
+    let refusals = script.run_refusing(20_000, &error, |request| {
+        if let Request::CreatePod(new) = request {
+            names.borrow_mut().insert(new.name.to_string());
+        }
+        above("1536Mi")(request)
+    });
+    assert_eq!((refusals, limit(last(&script))), (1, "1536Mi"));
+    assert_eq!(Vec::from_iter(names.take()), script.created[1..]);
 }
 
 #[test]

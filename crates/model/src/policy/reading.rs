@@ -82,15 +82,20 @@ pub(super) fn gather<'a, T: Table>(
     let stated = |policy: &Declaration| annotations.get(format!("{PREFIX}{}", policy.key).as_str());
     let (mut policies, known) = (T::default(), T::DECLARATIONS);
     let mut problems = Vec::new();
-    let mut reported = BTreeSet::new();
+    // The API server gives a Job without labels those of its template, so most keys come twice.
+    let (mut reported, mut foreign) = (BTreeSet::new(), BTreeSet::new());
     for (place, key, value) in all {
         let (fault, guess) = match key.strip_prefix(PREFIX) {
             Some(name) if place == Place::Annotation => {
                 let Err(fault) = accept(&mut policies, name, value, level) else { continue };
                 (fault, guess(known, key).unwrap_or_default())
             }
+            _ if foreign.contains(key) => continue,
             _ => {
-                let Some(guess) = guess(known, key) else { continue };
+                let Some(guess) = guess(known, key) else {
+                    foreign.insert(key);
+                    continue;
+                };
                 // Many tools copy annotations to the template, which then cannot be edited.
                 let proper = guess.policy.filter(|_| guess.certain).and_then(stated);
                 if proper.is_some_and(|proper| place.is_on_template() || proper == value) {
@@ -102,7 +107,6 @@ pub(super) fn gather<'a, T: Table>(
         // A guess yields to a policy that is stated beside it, but a contradiction does not.
         let in_doubt = |policy: &&Declaration| guess.certain || stated(policy).is_none();
         let off = guess.deleting.iter().copied().filter(in_doubt).collect();
-        // The API server gives a Job without labels those of its template.
         if reported.insert(key) {
             let (key, value) = (key.into(), clip(value, 100).into());
             problems.push(Problem { known, place, key, value, fault, guess, off, halts: None });

@@ -5,6 +5,14 @@ use super::{Declaration, Target};
 const NAME: &str = "jobwright";
 const TOP_LEVEL_DOMAINS: [&str; 4] = ["dev", "io", "com", "org"];
 
+/// The labels that the API server gives every Job, and so the keys that come here most.
+const GENERATED: [&str; 4] = [
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+    "controller-uid",
+    "job-name",
+];
+
 /// How the words begin with which people speak of whatever deletes what has ended.
 const KEEPING: [&str; 8] =
     ["keep", "retain", "retention", "preserv", "protect", "delet", "clean", "dry"];
@@ -22,6 +30,9 @@ pub(super) struct Guess {
 
 /// `None` for a key that is not about a policy: Jobwright's other names, and other tools' keys.
 pub(super) fn guess(known: &'static [Declaration], key: &str) -> Option<Guess> {
+    if GENERATED.contains(&key) {
+        return None;
+    }
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
     if prefix.split('.').any(is_our_name) {
         return guess_ours(known, &words(name).collect::<Vec<_>>());
@@ -77,21 +88,57 @@ fn closest(known: &'static [Declaration], letters: &str) -> Option<Guess> {
 }
 
 fn is_our_name(text: &str) -> bool {
-    let letters: String = words(text).collect();
+    let letters = text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
+    let letters: String = letters.collect();
     letters.starts_with("jobwr") || slips(&letters, NAME).is_some()
 }
 
 /// The typing mistakes between `letters` and `key`, unless more than a quarter of it is wrong.
-/// Every key of every Job comes here, so the lengths are compared first.
+/// Every key of every Job comes here, so two quick tests spare nearly all of them the count.
 fn slips(letters: &str, key: &str) -> Option<usize> {
     let length = key.bytes().filter(u8::is_ascii_alphabetic).count();
     let most = length / 4;
-    (letters.len().abs_diff(length) <= most)
+    (letters.len().abs_diff(length) <= most && fewest_slips(letters, key) <= most)
         .then(|| strsim::osa_distance(letters, &key.replace('-', "")))
         .filter(|slips| *slips <= most)
+}
+
+/// Whatever their order, each of `letters` that finds no partner in `key` takes a slip.
+fn fewest_slips(letters: &str, key: &str) -> usize {
+    let mut unpaired = [0_u8; 256];
+    key.bytes().for_each(|byte| unpaired[usize::from(byte)] += 1);
+    let is_left_over = |letter: &char| match unpaired.get_mut(*letter as usize) {
+        Some(count @ 1..) => {
+            *count -= 1;
+            false
+        }
+        _ => true,
+    };
+    letters.chars().filter(is_left_over).count()
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.map(str::to_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_quick_test_never_counts_too_many_slips(letters in "[a-eéЖ]{0,9}", key in "[a-e]{0,9}") {
+            prop_assert!(fewest_slips(&letters, &key) <= strsim::osa_distance(&letters, &key));
+        }
+    }
+
+    #[test]
+    fn the_quick_test_counts_each_letter_of_the_key_once() {
+        assert_eq!(fewest_slips("environment", "retry-rate"), 7);
+    }
 }
