@@ -1,7 +1,5 @@
 //! What a Job is given when it is reconciled, and the timers and pauses that it leaves.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use jobwright_model::{ApiError, Backoff, Event, KubernetesVersion, policy::Policies};
 
@@ -65,10 +63,12 @@ pub(crate) struct Context<'a> {
     pub(crate) kubernetes: Option<KubernetesVersion>,
     /// Whether more than one Job is running.
     pub(crate) has_company: bool,
+    /// How many are running in this Job's Namespace.
+    pub(crate) running_in_namespace: usize,
     /// How much of large templates the Namespace's Jobs hold.
     pub(crate) template_bytes: usize,
-    /// How long the Job's first status may wait, for all else that the tracker has to send.
-    pub(crate) first_write_wait: Duration,
+    /// Whether the tracker has much else to send.
+    pub(crate) is_busy: bool,
     /// When a consistent list that is under way, and holds the Job's pods, was asked for.
     pub(crate) relisting: Option<RequestId>,
     pub(crate) notices: &'a mut Vec<Notice>,

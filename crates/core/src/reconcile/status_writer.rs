@@ -28,6 +28,13 @@ const SPACING_PER_POD: Duration = Duration::from_millis(2);
 const LONGEST_SPACING: Duration = Duration::from_secs(1);
 /// After a write, one that would only refresh counters waits this long for a better reason.
 const COUNTER_SPACING: Duration = Duration::from_millis(100);
+/// How long a busy tracker puts off a Job's first write, if that only says that its pods have started.
+/// A pod that ends meanwhile saves a fifth of its Job's requests.
+const FIRST_WRITE_WHILE_BUSY: Duration = Duration::from_secs(2);
+/// The same in a Namespace with a [`BURST`] of running Jobs, whose pods' ends are seen late. No other
+/// Namespace waits longer for it.
+const FIRST_WRITE_IN_A_BURST: Duration = Duration::from_secs(5);
+const BURST: usize = 50;
 /// How long a change waits for requests in flight, whose effects it would rather include.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// A write goes ahead of waiting pod requests only after this many of them, and a second.
@@ -89,11 +96,12 @@ impl StatusWriter {
             return stale.status == Urgency::Now;
         }
         let since = *stale.status_since.get_or_insert(cx.now);
-        let is_idle_news = at.is_first && at.only_counters && cx.has_company;
-        if is_idle_news
-            && since <= cx.now
-            && !cx.reached(Timer::Coalescing, after(since, cx.first_write_wait))
-        {
+        let is_idle_news = at.is_first && at.only_counters && cx.is_busy && cx.has_company;
+        let wait = match cx.running_in_namespace {
+            BURST.. => FIRST_WRITE_IN_A_BURST,
+            _ => FIRST_WRITE_WHILE_BUSY,
+        };
+        if is_idle_news && since <= cx.now && !cx.reached(Timer::Coalescing, after(since, wait)) {
             return false;
         }
         let least = if at.only_counters { COUNTER_SPACING } else { Duration::ZERO };

@@ -13,12 +13,8 @@ use crate::cache::Key;
 
 /// Requests in flight for one namespace, so that one whose webhook hangs cannot take them all.
 const MAX_IN_FLIGHT: usize = 128;
-/// With this many requests in a second, the trackers are busy.
+/// With this many requests in a second among them, or as many Jobs waiting at one, trackers are busy.
 const BUSY: usize = 20;
-/// With this many, or with [`BUSY`] Jobs waiting, they are as busy as is ever counted.
-const BUSIEST: usize = 50;
-/// How long a Job's first status may wait, for each request in the last second.
-const WAIT_PER_REQUEST: Duration = Duration::from_millis(100);
 
 /// Holds each Job at most once.
 #[derive(Debug, Default)]
@@ -30,7 +26,7 @@ pub(super) struct Queue {
     /// The latest time that the tracker was told.
     pub(super) now: Timestamp,
     in_flight: BTreeMap<SmolStr, usize>,
-    /// When the last [`BUSIEST`] requests began.
+    /// When the last [`BUSY`] requests began.
     began_at: VecDeque<Timestamp>,
 }
 
@@ -61,23 +57,17 @@ impl Queue {
 
     pub(super) fn request_began(&mut self, namespace: &SmolStr) {
         *self.in_flight.entry(namespace.clone()).or_default() += 1;
-        if self.began_at.len() == BUSIEST {
+        if self.began_at.len() == BUSY {
             self.began_at.pop_front();
         }
         self.began_at.push_back(self.now);
     }
 
-    /// How long a write that only says that a Job has started may wait. A pod that ends meanwhile
-    /// saves a fifth of its Job's requests, and the busier the cluster, the later its end is seen.
     /// The other `replicas` are taken to have as much to do as this one.
-    pub(super) fn first_write_wait(&self, replicas: usize) -> Duration {
-        let is_old = |at: &Timestamp| after(*at, Duration::from_secs(1)) <= self.now;
-        let recent = self.began_at.len() - self.began_at.partition_point(is_old);
-        let load = if self.len() >= BUSY { BUSIEST } else { BUSIEST.min(recent * replicas) };
-        u32::try_from(load)
-            .ok()
-            .filter(|_| load >= BUSY)
-            .map_or(Duration::ZERO, |load| WAIT_PER_REQUEST * load)
+    pub(super) fn is_busy(&self, replicas: usize) -> bool {
+        let share = BUSY.div_ceil(replicas.max(1));
+        let is_recent = |at: &Timestamp| self.now < after(*at, Duration::from_secs(1));
+        self.len() >= BUSY || self.began_at.iter().nth_back(share - 1).is_some_and(is_recent)
     }
 
     pub(super) fn request_ended(&mut self, namespace: &SmolStr) {
@@ -105,16 +95,16 @@ mod tests {
     }
 
     #[test]
-    fn a_first_status_waits_longer_the_more_requests_the_last_second_had() {
-        let waits = [(19, 1), (20, 1), (12, 3), (500, 3)].map(|(requests, replicas)| {
+    fn a_replica_is_busy_for_a_second_after_its_share_of_the_requests() {
+        for (requests, replicas, is_busy) in
+            [(19, 1, false), (20, 1, true), (6, 3, false), (7, 3, true), (500, 0, true)]
+        {
             let mut queue = Queue::default();
             (0..requests).for_each(|_| queue.request_began(&"a".into()));
-            let wait = queue.first_write_wait(replicas);
+            assert_eq!(queue.is_busy(replicas), is_busy, "{requests} of {replicas}");
             queue.now += Duration::from_secs(1);
-            assert_eq!(queue.first_write_wait(replicas), Duration::ZERO);
-            wait.as_millis()
-        });
-        assert_eq!(waits, [0, 2000, 3600, 5000]);
+            assert!(!queue.is_busy(replicas));
+        }
     }
 
     #[test]

@@ -67,6 +67,8 @@ pub struct Tracker {
     pub(super) cache: Cache<Reconciler>,
     /// How many Jobs are running, on any replica.
     running: usize,
+    /// The same for each Namespace that has any.
+    running_in: BTreeMap<SmolStr, usize>,
     /// The running Jobs with a manual selector, which any pod of their namespace may match.
     pub(super) manual: BTreeSet<Key>,
     /// Only those with annotations of ours.
@@ -120,6 +122,7 @@ impl Tracker {
             config,
             cache: Cache::new(),
             running: 0,
+            running_in: BTreeMap::new(),
             manual: BTreeSet::new(),
             namespaces: BTreeMap::new(),
             namespace_watch: ListWatch::default(),
@@ -316,7 +319,8 @@ impl Tracker {
             bus_up: self.bus_up,
             kubernetes: self.kubernetes,
             has_company: self.running > 1,
-            first_write_wait: self.queue.first_write_wait(self.assignment.members().len()),
+            running_in_namespace: self.running_in.get(&key.namespace).copied().unwrap_or(0),
+            is_busy: self.queue.is_busy(self.assignment.members().len()),
             relisting: self.coverage.relisting(&key.namespace),
             notices: &mut self.notices,
             incidents: &mut self.incidents,
@@ -336,11 +340,16 @@ impl Tracker {
         match (was_running, entry.lifecycle()) {
             (false, Lifecycle::Running(run)) => {
                 self.running += 1;
+                *self.running_in.entry(key.namespace.clone()).or_default() += 1;
                 let is_manual = !run.job.spec.selector.is_pinned_to(&key.uid);
                 self.manual.extend(is_manual.then(|| key.clone()));
             }
             (true, lifecycle) if !lifecycle.is_running() => {
                 self.running -= 1;
+                match self.running_in.get_mut(&key.namespace) {
+                    Some(count @ 2..) => *count -= 1,
+                    _ => drop(self.running_in.remove(&key.namespace)),
+                }
                 self.manual.remove(key);
             }
             _ => {}

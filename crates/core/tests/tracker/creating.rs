@@ -132,9 +132,26 @@ fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline()
         script.tracker.on_job(Change::Applied(decode(&other)), began);
         script.run_for(1900);
         assert_eq!(script.stored().status.active == 25, written_at_once);
-        script.run_for(1100);
+        script.run_for(100);
         let status = script.stored().status;
         assert_eq!((status.active, status.start_time), (25, Some(began)));
+    }
+}
+
+#[test]
+fn only_a_burst_in_its_own_namespace_puts_off_a_jobs_first_status_for_longer() {
+    for (namespace, wait) in [("ns", 5000), ("other", 2000)] {
+        let mut script = Script::new(&json!({ "completions": 25, "parallelism": 25 }));
+        let mut job = script.job.clone();
+        job["spec"]["completionMode"] = json!("Unknown");
+        for name in (0..50).map(|number| number.to_string()) {
+            job["metadata"] = json!({ "namespace": namespace, "name": name, "uid": name, "resourceVersion": "1" });
+            script.tracker.on_job(Change::Applied(decode(&job)), script.now);
+        }
+        script.run_for(wait - 100);
+        assert_eq!((script.created.len(), script.stored().status.active), (25, 0));
+        script.run_for(100);
+        assert_eq!(script.stored().status.active, 25);
     }
 }
 
