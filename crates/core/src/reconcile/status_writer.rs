@@ -30,7 +30,7 @@ const LONGEST_SPACING: Duration = Duration::from_secs(1);
 const COUNTER_SPACING: Duration = Duration::from_millis(100);
 /// How long a busy tracker puts off a Job's first write, if that only says that its pods have started.
 /// A pod that ends meanwhile saves a fifth of its Job's requests.
-const FIRST_WRITE_WHILE_BUSY: Duration = Duration::from_secs(2);
+const FIRST_WRITE_WHILE_BUSY: Duration = Duration::from_millis(1500);
 /// The same in a Namespace with a [`BURST`] of running Jobs, whose pods' ends are seen late. No other
 /// Namespace waits longer for it.
 const FIRST_WRITE_IN_A_BURST: Duration = Duration::from_secs(5);

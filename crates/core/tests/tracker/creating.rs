@@ -130,7 +130,7 @@ fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline()
         });
         let began = script.now;
         script.tracker.on_job(Change::Applied(decode(&other)), began);
-        script.run_for(1900);
+        script.run_for(1400);
         assert_eq!(script.stored().status.active == 25, written_at_once);
         script.run_for(100);
         let status = script.stored().status;
@@ -140,7 +140,7 @@ fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline()
 
 #[test]
 fn only_a_burst_in_its_own_namespace_puts_off_a_jobs_first_status_for_longer() {
-    for (namespace, wait) in [("ns", 5000), ("other", 2000)] {
+    for (namespace, wait) in [("ns", 5000), ("other", 1500)] {
         let mut script = Script::new(&json!({ "completions": 25, "parallelism": 25 }));
         let mut job = script.job.clone();
         job["spec"]["completionMode"] = json!("Unknown");
