@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem::take, sync::Arc};
 
 use jobwright_events::JobRef;
-use jobwright_model::Uid;
+use jobwright_model::{Uid, meta::null_as_default};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json, value::RawValue};
 use smol_str::SmolStr;
@@ -61,6 +61,10 @@ enum Piece<'a> {
 
 type Fields<'a> = BTreeMap<SmolStr, Piece<'a>>;
 
+fn as_text(fields: BTreeMap<SmolStr, &RawValue>) -> Fields<'_> {
+    fields.into_iter().map(|(key, it)| (key, Piece::Text(it))).collect()
+}
+
 impl<'a> Piece<'a> {
     fn read<T: Deserialize<'a>>(&self) -> Option<T> {
         let Self::Text(text) = self else { return None };
@@ -69,9 +73,8 @@ impl<'a> Piece<'a> {
 
     /// Its fields, if it is an object. Edits that follow one another find them already taken apart.
     fn fields(&mut self) -> Option<&mut Fields<'a>> {
-        if let Some(fields) = self.read::<BTreeMap<SmolStr, &RawValue>>() {
-            *self =
-                Self::Object(fields.into_iter().map(|(key, it)| (key, Self::Text(it))).collect());
+        if let Some(fields) = self.read() {
+            *self = Self::Object(as_text(fields));
         }
         if let Self::Object(fields) = self { Some(fields) } else { None }
     }
@@ -89,11 +92,9 @@ impl NewPod {
     /// The body of the create request. A template of the wrong shape yields a pod that the API
     /// server refuses, saying why.
     pub fn body(&self) -> impl Serialize {
-        let mut template = Piece::Text(&self.template.raw).fields().map(take).unwrap_or_default();
-        let Inherited { mut labels, mut annotations, mut finalizers } =
-            template.get("metadata").and_then(Piece::read).unwrap_or_default();
-        let mut spec =
-            template.get_mut("spec").and_then(Piece::fields).map(take).unwrap_or_default();
+        let Parts { metadata: Inherited { mut labels, mut annotations, mut finalizers }, spec } =
+            serde_json::from_str(self.template.raw.get()).unwrap_or_default();
+        let mut spec = as_text(spec);
         for edit in self.edits.iter().cloned() {
             match edit {
                 PodEdit::Finalizer(name) if finalizers.iter().any(|has| has == name) => {}
@@ -137,12 +138,24 @@ impl NewPod {
     }
 }
 
+/// A template, taken apart as far as every pod needs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parts<'a> {
+    metadata: Inherited,
+    #[serde(borrow)]
+    spec: BTreeMap<SmolStr, &'a RawValue>,
+}
+
 /// What a pod takes from its template's metadata.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Inherited {
+    #[serde(deserialize_with = "null_as_default")]
     labels: Map<String, Value>,
+    #[serde(deserialize_with = "null_as_default")]
     annotations: Map<String, Value>,
+    #[serde(deserialize_with = "null_as_default")]
     finalizers: Vec<String>,
 }
 
@@ -161,7 +174,10 @@ fn add_variable(container: &mut Fields<'_>, name: &str, label: &str) {
 
     let mut variables =
         container.get_mut("env").and_then(Piece::items).map(take).unwrap_or_default();
-    if !variables.iter().filter_map(Piece::read::<Variable>).any(|set| set.name == name) {
+    // Looking for the name is far cheaper than decoding each variable.
+    let likely =
+        variables.iter().filter(|it| matches!(it, Piece::Text(it) if it.get().contains(name)));
+    if !likely.filter_map(Piece::read::<Variable>).any(|set| set.name == name) {
         let source = json!({ "fieldRef": { "fieldPath": format!("metadata.labels['{label}']") } });
         variables.push(Piece::Made(json!({ "name": name, "valueFrom": source })));
     }
