@@ -124,7 +124,7 @@ async fn trackers_that_are_all_in_trouble_do_what_they_can() {
 #[tokio::test]
 async fn a_list_that_keeps_failing_slowly_is_asked_for_ever_less_often() {
     let lane = trackers(1).env("JOBWRIGHT_API_TIMEOUT", "3300ms").stopped().start().await;
-    let lists = Match::new(Verb::List, "pods");
+    let lists = lists_of_labelled_pods();
     let hang = lane.proxy.on(lists.clone(), Action::Hold);
     lane.services().spawn().unwrap();
     hang.wait_for_hits(6).await.unwrap();
