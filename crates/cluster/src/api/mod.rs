@@ -179,7 +179,7 @@ impl Api {
     /// quota, and proves nothing about the object. Nothing here checks that the Lease is held.
     pub fn write(&self, call: Call) -> impl Future<Output = Result<Receipt, ApiError>> + use<> {
         let changed = self.change(call);
-        async { changed.await?.0 }
+        async { Ok(changed.await??.receipt) }
     }
 
     /// Like [`Self::write`], and tells whether the object was stored with this label. A webhook
@@ -191,8 +191,9 @@ impl Api {
     ) -> impl Future<Output = Result<(Receipt, bool), ApiError>> + use<> {
         let changed = self.change(call);
         async move {
-            let (receipt, body) = changed.await?;
-            Ok((receipt?, reply::has_label(&body, label)))
+            let stored = changed.await??;
+            let has_label = stored.has_label(label);
+            Ok((stored.receipt, has_label))
         }
     }
 
@@ -207,16 +208,15 @@ impl Api {
     fn change(
         &self,
         call: Call,
-    ) -> impl Future<Output = Result<(Result<Receipt, ApiError>, Bytes), ApiError>> + use<> {
+    ) -> impl Future<Output = Result<Result<reply::Stored, ApiError>, ApiError>> + use<> {
         let (api, shape, namespace) = (self.clone(), call.shape(), call.namespace.clone());
         let sent = self.send(call, reply::ACCEPT);
         async move {
-            let body = sent.await?;
-            let receipt = reply::receipt(&body);
-            if let (Some(shape), Ok(receipt)) = (shape, &receipt) {
-                api.health().wrote(&shape.of, &namespace, receipt.version);
+            let stored = reply::Stored::read(&sent.await?);
+            if let (Some(shape), Ok(stored)) = (shape, &stored) {
+                api.health().wrote(&shape.of, &namespace, stored.receipt.version);
             }
-            Ok((receipt, body))
+            Ok(stored)
         }
     }
 

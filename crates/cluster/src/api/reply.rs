@@ -3,9 +3,9 @@
 //! Metadata in protobuf is the cheapest reply that the API server can make. The few fields read
 //! here are declared by their numbers in `k8s.io/apimachinery`.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use jobwright_model::{ApiError, Receipt, meta::MetadataOnly, text::clip};
+use jobwright_model::{ApiError, Receipt, Uid, Version, text::clip};
 use prost::Message;
 use serde::Deserialize;
 
@@ -43,6 +43,19 @@ struct Label {
     key: String,
 }
 
+#[derive(Deserialize)]
+struct JsonObject {
+    metadata: JsonMeta,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonMeta {
+    uid: Uid,
+    resource_version: Version,
+    labels: Option<BTreeMap<String, String>>,
+}
+
 #[derive(Message, Deserialize)]
 #[serde(default)]
 struct Status {
@@ -77,27 +90,30 @@ fn from_protobuf<T: Message + Default>(body: &[u8]) -> Option<T> {
     T::decode(envelope.object.as_slice()).ok()
 }
 
-pub(super) fn receipt(body: &[u8]) -> Result<Receipt, ApiError> {
-    #[derive(Deserialize)]
-    struct JsonObject {
-        metadata: Receipt,
-    }
-    let receipt = match from_protobuf::<Object>(body).and_then(|object| object.metadata) {
-        Some(meta) => meta
-            .resource_version
-            .parse()
-            .ok()
-            .map(|version| Receipt { uid: meta.uid.into(), version }),
-        None => serde_json::from_slice::<JsonObject>(body).ok().map(|object| object.metadata),
-    };
-    receipt.ok_or_else(|| ApiError::no_answer("the reply names no UID and resourceVersion"))
+/// What the reply to a write says of the object as it was stored.
+#[derive(Debug)]
+pub(super) struct Stored {
+    pub(super) receipt: Receipt,
+    labels: Vec<String>,
 }
 
-pub(super) fn has_label(body: &[u8], label: &str) -> bool {
-    match from_protobuf::<Object>(body).and_then(|object| object.metadata) {
-        Some(meta) => meta.labels.iter().any(|it| it.key == label),
-        None => serde_json::from_slice::<MetadataOnly>(body)
-            .is_ok_and(|object| object.metadata.labels.contains_key(label)),
+impl Stored {
+    pub(super) fn read(body: &[u8]) -> Result<Self, ApiError> {
+        let stored = match from_protobuf::<Object>(body).and_then(|object| object.metadata) {
+            Some(meta) => meta.resource_version.parse().ok().map(|version| Self {
+                receipt: Receipt { uid: meta.uid.into(), version },
+                labels: meta.labels.into_iter().map(|label| label.key).collect(),
+            }),
+            None => serde_json::from_slice(body).ok().map(|JsonObject { metadata }| Self {
+                receipt: Receipt { uid: metadata.uid, version: metadata.resource_version },
+                labels: metadata.labels.into_iter().flat_map(BTreeMap::into_keys).collect(),
+            }),
+        };
+        stored.ok_or_else(|| ApiError::no_answer("the reply names no UID and resourceVersion"))
+    }
+
+    pub(super) fn has_label(&self, label: &str) -> bool {
+        self.labels.iter().any(|key| key == label)
     }
 }
 
@@ -153,7 +169,8 @@ mod tests {
     fn a_reply_shows_whether_a_label_was_stored() {
         let body =
             br#"{"metadata":{"name":"a","uid":"a","resourceVersion":"1","labels":{"kept":""}}}"#;
-        assert_eq!(["kept", "lost"].map(|label| has_label(body, label)), [true, false]);
+        let stored = Stored::read(body).unwrap();
+        assert_eq!(["kept", "lost"].map(|label| stored.has_label(label)), [true, false]);
     }
 
     #[test]
@@ -167,7 +184,7 @@ mod tests {
     #[test]
     fn a_garbled_reply_leaves_a_write_unclear() {
         for body in [&b"k8s\0\xff"[..], b"{}", b""] {
-            assert!(receipt(body).unwrap_err().is_unclear());
+            assert!(Stored::read(body).unwrap_err().is_unclear());
         }
     }
 }
