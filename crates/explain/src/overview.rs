@@ -6,8 +6,9 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use jobwright_core::job::{RETRY_OF_UID, UID_LABELS};
+use jobwright_core::job::RETRY_OF_UID;
 use jobwright_events::{JobRecord, JobRef, Outcome, Owner};
+use jobwright_model::meta::is_generated_label;
 use smol_str::SmolStr;
 
 use crate::{
@@ -15,7 +16,6 @@ use crate::{
     failures::{Failures, cause_words},
     pods::has_grown,
     progress::{Counts, Stage},
-    rerun::NAME_LABELS,
     words,
 };
 
@@ -174,9 +174,7 @@ impl Entry {
 
     /// Its labels, without those that only repeat its name and its UID.
     pub fn chosen_labels(&self) -> impl Iterator<Item = (&SmolStr, &SmolStr)> {
-        self.labels
-            .iter()
-            .filter(|(key, _)| !UID_LABELS.iter().chain(&NAME_LABELS).any(|it| it == key))
+        self.labels.iter().filter(|(key, _)| !is_generated_label(key))
     }
 
     /// The CronJob that made it.

@@ -4,14 +4,17 @@ use jobwright_archive::Run;
 use jobwright_core::{
     Job,
     decide::{claim::KUEUE_LABEL, selection},
-    job::{KUEUE_PREFIX, RETRY_OF, RETRY_OF_UID, UID_LABELS, UNRECORDED},
+    job::{KUEUE_PREFIX, RETRY_OF, RETRY_OF_UID, UNRECORDED},
     lessons,
     resources::{Holder, Resources, Size},
     state,
 };
 use jobwright_events::{Causes, Outcome};
 use jobwright_model::{
-    BUILT_IN_CONTROLLER, CONTROLLER, IndexSet, Memory, policy::PREFIX, text::clip,
+    BUILT_IN_CONTROLLER, CONTROLLER, IndexSet, Memory,
+    meta::{NAME_LABELS, UID_LABELS},
+    policy::PREFIX,
+    text::clip,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,7 +25,6 @@ use crate::{
     words,
 };
 
-pub(crate) const NAME_LABELS: [&str; 2] = ["batch.kubernetes.io/job-name", "job-name"];
 const SUFFIX: &str = "-retry-";
 /// The API server adds five characters. The name, a dash and any index must fit in a hostname.
 const LONGEST_STEM: usize = 63 - SUFFIX.len() - 5 - "-2147483647".len();

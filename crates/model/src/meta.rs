@@ -8,6 +8,16 @@ use smol_str::SmolStr;
 
 use crate::{serde_as_text, time};
 
+/// The labels that hold the UID of a pod's Job, unless that has a manual selector.
+pub const UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];
+/// The same for its name.
+pub const NAME_LABELS: [&str; 2] = ["batch.kubernetes.io/job-name", "job-name"];
+
+/// Whether it is one of the labels that the API server gives a Job, which repeat its name and UID.
+pub fn is_generated_label(key: &str) -> bool {
+    UID_LABELS.contains(&key) || NAME_LABELS.contains(&key)
+}
+
 /// An object's identity. Names are reused; UIDs are not.
 pub type Uid = SmolStr;
 

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, fmt};
 
+use jobwright_model::meta::UID_LABELS;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -43,9 +44,6 @@ impl From<Wire> for Selector {
         Self(equalities.chain(wire.match_expressions).collect())
     }
 }
-
-/// The labels that hold the UID of a pod's Job, unless that has a manual selector.
-pub const UID_LABELS: [&str; 2] = [WATCHED_LABEL, "controller-uid"];
 
 impl Selector {
     /// Whether it selects only pods that have the [`WATCHED_LABEL`].

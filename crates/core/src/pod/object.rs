@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fmt, str::FromStr};
 
 use jiff::Timestamp;
-use jobwright_model::{Scope, Uid, Version, Versioned};
+use jobwright_model::{Scope, Uid, Version, Versioned, meta::UID_LABELS};
 use smol_str::SmolStr;
 
 use crate::{remedies::Remedies, resources::Size};
@@ -11,7 +11,7 @@ use crate::{remedies::Remedies, resources::Size};
 /// The annotation and label that hold a pod's completion index.
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// The label by which the API server tells the pods of Jobs from all others.
-pub const WATCHED_LABEL: &str = "batch.kubernetes.io/controller-uid";
+pub const WATCHED_LABEL: &str = UID_LABELS[0];
 pub(crate) const FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
 pub(crate) const IGNORED_COUNT: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 /// The annotation that holds a [`GateMark`].

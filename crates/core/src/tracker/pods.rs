@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use jobwright_events::JobRef;
-use jobwright_model::{Change, Uid, Version};
+use jobwright_model::{Change, Uid, Version, meta::UID_LABELS};
 use smol_str::SmolStr;
 
 use super::state::Tracker;
 use crate::{
     cache::{Admission, Horizon, Key, Source},
     decide::tracked::TrackedPod,
-    job::{Selector, UID_LABELS},
+    job::Selector,
     notice::{Count, Notice},
     pod::{Owner, Pod},
     reconcile::{entry::Reconciler, lifecycle::End, run::Run, stale::Cause},

@@ -5,6 +5,7 @@ use jobwright_archive::OwnerName;
 use jobwright_core::decide::memory::needed_words;
 use jobwright_events::{JobRecord, Outcome};
 use jobwright_explain::{trend::Trend, words};
+use jobwright_model::meta::is_generated_label;
 
 use crate::screen::{Line, Tone, table};
 
@@ -108,7 +109,7 @@ pub fn details(jobs: &[JobRecord], now: Timestamp, columns: Option<usize>) -> Ve
         if job.failed as usize > job.failures.len() {
             field("Note", &format!("kubectl jobwright failures {} has every cause.", job.job.name));
         }
-        let chosen = job.labels.iter().filter(|(key, _)| !is_generated(key));
+        let chosen = job.labels.iter().filter(|(key, _)| !is_generated_label(key));
         let labels: Vec<_> = chosen.map(|(key, value)| format!("{key}={value}")).collect();
         field("Labels", &labels.join(" "));
         field("UID", &job.job.uid);
@@ -117,11 +118,6 @@ pub fn details(jobs: &[JobRecord], now: Timestamp, columns: Option<usize>) -> Ve
         }
     }
     lines
-}
-
-/// The API server's own labels only repeat the name and the UID.
-fn is_generated(label: &str) -> bool {
-    matches!(label.trim_start_matches("batch.kubernetes.io/"), "controller-uid" | "job-name")
 }
 
 fn outcome(job: &JobRecord) -> Line {

@@ -1,17 +1,10 @@
 //! Which policy someone had in mind when they wrote another key.
 
 use super::{Declaration, Target};
+use crate::meta::is_generated_label;
 
 const NAME: &str = "jobwright";
 const TOP_LEVEL_DOMAINS: [&str; 4] = ["dev", "io", "com", "org"];
-
-/// The labels that the API server gives every Job, and so the keys that come here most.
-const GENERATED: [&str; 4] = [
-    "batch.kubernetes.io/controller-uid",
-    "batch.kubernetes.io/job-name",
-    "controller-uid",
-    "job-name",
-];
 
 /// How the words begin with which people speak of whatever deletes what has ended.
 const KEEPING: [&str; 8] =
@@ -30,7 +23,8 @@ pub(super) struct Guess {
 
 /// `None` for a key that is not about a policy: Jobwright's other names, and other tools' keys.
 pub(super) fn guess(known: &'static [Declaration], key: &str) -> Option<Guess> {
-    if GENERATED.contains(&key) {
+    // Every Job has these, so they come here most.
+    if is_generated_label(key) {
         return None;
     }
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
