@@ -69,6 +69,21 @@ struct Batch {
 }
 
 impl Composer<'_> {
+    /// When the first pod was made, if that was before any status was written.
+    fn first_pod_at(&self) -> Option<Timestamp> {
+        let job = self.rules.job;
+        if !self.rules.state.writer.is_empty() {
+            return None;
+        }
+        // Another replica may have made pods, and stopped while the status was put off. A Job with
+        // a deadline does not wait, and the pods of a resumed one may be from before its suspension.
+        let may_have_waited =
+            job.spec.active_deadline_seconds.is_none() && job.status.conditions.is_empty();
+        let created = self.pods.iter().map(|tracked| tracked.pod.created_at);
+        let earlier = created.filter(|at| may_have_waited && *at >= job.created_at);
+        earlier.chain(self.with.started_at).min()
+    }
+
     fn compose(&self) -> (StatusUpdate, bool) {
         let (job, counts) = (self.rules.job, self.by_role.counts);
         let now = whole_seconds(self.rules.now);
@@ -78,8 +93,8 @@ impl Composer<'_> {
         (update.status.active, update.status.ready, update.status.terminating) =
             (counts.active, counts.ready, counts.terminating);
         if !job.spec.suspend {
-            let started_at = self.with.started_at.filter(|_| self.rules.state.writer.is_empty());
-            update.status.start_time.get_or_insert(started_at.map_or(now, whole_seconds).min(now));
+            let start = || self.first_pod_at().map_or(now, whole_seconds).min(now);
+            update.status.start_time.get_or_insert_with(start);
         }
 
         self.count_released(&mut update);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jobwright_model::{ApiError, Backoff, Event, KubernetesVersion, policy::Policies};
 
-use super::{fallback::Fallback, refusals::Refusals};
+use super::{fallback::Fallback, large_template::Held, refusals::Refusals};
 use crate::{
     config::Config,
     decide::suspects::Suspects,
@@ -65,8 +65,7 @@ pub(crate) struct Context<'a> {
     pub(crate) has_company: bool,
     /// How many are running in this Job's Namespace.
     pub(crate) running_in_namespace: usize,
-    /// How much of large templates the Namespace's Jobs hold.
-    pub(crate) template_bytes: usize,
+    pub(crate) templates: Held,
     /// Whether the tracker has much else to send.
     pub(crate) is_busy: bool,
     /// When a consistent list that is under way, and holds the Job's pods, was asked for.

@@ -23,6 +23,7 @@ use crate::{
         context::{Context, Timer},
         entry::{JobEntry, Reconciler},
         fallback::Fallback,
+        large_template::Held,
         lifecycle::Lifecycle,
         refusals::Refusals,
         retries::Word,
@@ -65,9 +66,7 @@ pub struct Tracker {
     pub(super) config: Config,
     defaults: Policies,
     pub(super) cache: Cache<Reconciler>,
-    /// How many Jobs are running, on any replica.
-    running: usize,
-    /// The same for each Namespace that has any.
+    /// How many Jobs are running, on any replica, in each Namespace that has any.
     running_in: BTreeMap<SmolStr, usize>,
     /// The running Jobs with a manual selector, which any pod of their namespace may match.
     pub(super) manual: BTreeSet<Key>,
@@ -121,7 +120,6 @@ impl Tracker {
             defaults: config.defaults.into(),
             config,
             cache: Cache::new(),
-            running: 0,
             running_in: BTreeMap::new(),
             manual: BTreeSet::new(),
             namespaces: BTreeMap::new(),
@@ -203,7 +201,10 @@ impl Tracker {
 
     /// Whether no Job runs, on any replica, and nothing waits to be done.
     pub fn is_idle(&self) -> bool {
-        self.is_synced() && self.running == 0 && self.timers.is_empty() && self.queue.len() == 0
+        self.is_synced()
+            && self.running_in.is_empty()
+            && self.timers.is_empty()
+            && self.queue.len() == 0
     }
 
     /// Takes the state of the bus. Pass `true` after every reconnect, however short the gap.
@@ -309,16 +310,17 @@ impl Tracker {
     ) -> Option<T> {
         let inherited = self.inherited_in(&key.namespace);
         let entry = self.cache.entries.get_mut(key)?;
-        let template_bytes = self.template_bytes.remove(&key.namespace).unwrap_or(0);
+        let in_all = self.template_bytes.values().sum();
+        let in_namespace = self.template_bytes.remove(&key.namespace).unwrap_or(0);
         let mut cx = Context {
-            template_bytes,
+            templates: Held { in_namespace, in_all },
             now,
             next_id: self.next_id,
             config: &self.config,
             inherited,
             bus_up: self.bus_up,
             kubernetes: self.kubernetes,
-            has_company: self.running > 1,
+            has_company: self.running_in.values().take(2).sum::<usize>() > 1,
             running_in_namespace: self.running_in.get(&key.namespace).copied().unwrap_or(0),
             is_busy: self.queue.is_busy(self.assignment.members().len()),
             relisting: self.coverage.relisting(&key.namespace),
@@ -332,20 +334,18 @@ impl Tracker {
         let was_running = entry.lifecycle().is_running();
         let held =
             |entry: &JobEntry| entry.lifecycle().run().map_or(0, |it| it.large_template.bytes);
-        let others = template_bytes - held(entry);
+        let others = in_namespace - held(entry);
         let result = act(entry, &mut cx);
         if others + held(entry) > 0 {
             self.template_bytes.insert(key.namespace.clone(), others + held(entry));
         }
         match (was_running, entry.lifecycle()) {
             (false, Lifecycle::Running(run)) => {
-                self.running += 1;
                 *self.running_in.entry(key.namespace.clone()).or_default() += 1;
                 let is_manual = !run.job.spec.selector.is_pinned_to(&key.uid);
                 self.manual.extend(is_manual.then(|| key.clone()));
             }
             (true, lifecycle) if !lifecycle.is_running() => {
-                self.running -= 1;
                 match self.running_in.get_mut(&key.namespace) {
                     Some(count @ 2..) => *count -= 1,
                     _ => drop(self.running_in.remove(&key.namespace)),

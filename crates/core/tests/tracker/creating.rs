@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use jobwright_core::{Job, Reply, Request, naming};
 use jobwright_model::{ApiError, Change};
 use serde_json::json;
@@ -12,6 +14,16 @@ fn an_unclear_create_is_looked_up_and_then_repeated_under_the_same_name() {
     script.run_for(1000);
     assert_eq!(script.log[0], "get");
     assert_eq!(script.created, [first.name.as_str()]);
+}
+
+#[test]
+fn a_null_in_a_templates_metadata_leaves_the_pods_spec_whole() {
+    let mut script = Script::new(&json!({}));
+    script.job["spec"]["template"]["metadata"] =
+        json!({ "labels": { "job": "job" }, "annotations": null, "finalizers": null });
+    script.edit_job(&json!({}));
+    let (_, Request::CreatePod(new)) = script.poll_one() else { panic!("expected a create") };
+    assert_eq!(json!(new.body())["spec"], json!({ "containers": [{ "name": "main" }] }));
 }
 
 #[test]
@@ -41,7 +53,7 @@ fn a_refusal_costs_one_request_and_is_paced() {
             };
             script.reply(id, reply);
         }
-        script.now += std::time::Duration::from_millis(100);
+        script.now += Duration::from_millis(100);
     }
     assert_eq!((refused, script.events("FailedCreate")), (11, 11));
     script.run_for(10_000);
@@ -139,6 +151,20 @@ fn a_busy_tracker_puts_off_a_first_status_but_not_its_start_time_or_a_deadline()
 }
 
 #[test]
+fn a_restart_before_the_first_status_moves_only_a_start_time_that_a_deadline_counts_from() {
+    for (deadline, late_by) in [(None, 0), (Some(600), 60)] {
+        let mut script = Script::new(&json!({ "activeDeadlineSeconds": deadline }));
+        let began = script.now;
+        let (_, create @ Request::CreatePod(_)) = script.poll_one() else { panic!("no create") };
+        script.apply(&create);
+        script.now += Duration::from_mins(1);
+        script.restart();
+        script.run_for(1000);
+        assert_eq!(script.stored().status.start_time, Some(began + Duration::from_secs(late_by)));
+    }
+}
+
+#[test]
 fn only_a_burst_in_its_own_namespace_puts_off_a_jobs_first_status_for_longer() {
     for (namespace, wait) in [("ns", 5000), ("other", 1500)] {
         let mut script = Script::new(&json!({ "completions": 25, "parallelism": 25 }));
@@ -155,29 +181,44 @@ fn only_a_burst_in_its_own_namespace_puts_off_a_jobs_first_status_for_longer() {
     }
 }
 
-#[test]
-fn only_so_many_large_templates_of_one_namespace_are_read_at_a_time() {
+/// Adds a Job with a template of 1 MiB to each of these Namespaces.
+fn with_large_templates(namespaces: impl IntoIterator<Item = impl AsRef<str>>) -> Script {
     let mut script = Script::new(&json!({ "suspend": true }));
     script.answer_all();
     let mut job = script.job.clone();
     job["status"] = json!({});
     job["spec"]["suspend"] = json!(false);
     job["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["x".repeat(1 << 20)]);
-    for (number, namespace) in ["ns"; 12].into_iter().chain(["other"]).enumerate() {
-        let name = number.to_string();
+    for (number, namespace) in namespaces.into_iter().enumerate() {
+        let (namespace, name) = (namespace.as_ref(), number.to_string());
         job["metadata"] =
             json!({ "namespace": namespace, "name": name, "uid": name, "resourceVersion": "99" });
         script.tracker.on_job(Change::Applied(decode(&job)), script.now);
     }
-    let reads = |sent: Vec<Sent>| -> Vec<_> {
-        sent.into_iter().filter(|(_, request)| matches!(request, Request::GetJob(_))).collect()
-    };
+    script
+}
+
+fn reads(sent: Vec<Sent>) -> Vec<Sent> {
+    sent.into_iter().filter(|(_, request)| matches!(request, Request::GetJob(_))).collect()
+}
+
+#[test]
+fn large_templates_have_a_limit_in_all_and_half_of_it_is_kept_for_a_namespaces_first() {
+    for (namespaces, each, expected) in [(70, 1, 64), (6, 7, 32)] {
+        let names = (0..namespaces * each).map(|number| (number % namespaces).to_string());
+        assert_eq!(reads(with_large_templates(names).poll()).len(), expected);
+    }
+}
+
+#[test]
+fn only_so_many_large_templates_of_one_namespace_are_read_at_a_time() {
+    let mut script = with_large_templates(["ns"; 12].into_iter().chain(["other"]));
     let first = reads(script.poll());
     let in_other = first.iter().filter(|(_, request)| request.namespace() == "other").count();
     assert_eq!((first.len(), in_other), (9, 1));
 
     script.reply(first[0].0, Reply::Failed(ApiError::answer(404, "it is gone")));
     script.poll();
-    script.now += std::time::Duration::from_millis(100);
+    script.now += Duration::from_millis(100);
     assert_eq!(reads(script.poll()).len(), 1);
 }
