@@ -28,15 +28,19 @@ use crate::{
     plan::Scale,
 };
 
-const PODS_PER_JOB: u32 = 100;
-/// Finished Jobs and running ones, at the usual size.
-const USUAL: (u32, u32) = (20_000, 150);
 /// For the tracker to look at each Job once.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
-struct Feed {
+#[derive(Clone, Copy)]
+struct Size {
     finished: u32,
     running: u32,
+    /// The pods of each running Job.
+    width: u32,
+}
+
+struct Feed {
+    size: Size,
     /// As JSON, with `$JOB` for the Job's number.
     finished_job: String,
     running_job: String,
@@ -45,20 +49,28 @@ struct Feed {
 }
 
 pub async fn growth(settings: Settings<'_>, scale: Scale) -> Result<Measured> {
-    let (finished, running) = (scale.of(USUAL.0), scale.of(USUAL.1));
-    let usual = start(settings, finished, running).await?;
-    let tenfold = start(settings, 10 * finished, 10 * running).await?;
-    let figures = usual.into_iter().zip(tenfold).flat_map(|(usual, tenfold)| {
-        let growth =
-            Figure::new(format!("{}, growth", usual.name), tenfold.value / usual.value, "×");
-        [usual, Figure { name: format!("{}, tenfold", tenfold.name), ..tenfold }, growth]
-    });
-    let pods = running * PODS_PER_JOB;
+    let (finished, running) = (scale.of(20_000), scale.of(150));
+    let pods = 100 * running;
+    let mut figures = Vec::new();
+    for (kind, size) in [
+        ("wide Jobs", Size { finished, running, width: 100 }),
+        ("one-pod Jobs", Size { finished, running: pods, width: 1 }),
+    ] {
+        let usual = start(settings, size).await?;
+        let tenfold = Size { finished: 10 * finished, running: 10 * size.running, ..size };
+        for (usual, tenfold) in usual.into_iter().zip(start(settings, tenfold).await?) {
+            let name = format!("{kind}: {}", usual.name);
+            let growth = Figure::new(format!("{name}, growth"), tenfold.value / usual.value, "×");
+            let tenfold = Figure { name: format!("{name}, tenfold"), ..tenfold };
+            figures.extend([Figure { name, ..usual }, tenfold, growth]);
+        }
+    }
     let description = format!("{finished} finished Jobs and {pods} live pods, and ten times that");
-    Ok(Measured { description, figures: figures.collect() })
+    Ok(Measured { description, figures })
 }
 
-async fn start(settings: Settings<'_>, finished: u32, running: u32) -> Result<Vec<Figure>> {
+async fn start(settings: Settings<'_>, size: Size) -> Result<Vec<Figure>> {
+    let Size { finished, running, width } = size;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let kubeconfig = tempfile::NamedTempFile::new()?;
     let server = format!("http://{}", listener.local_addr()?);
@@ -68,7 +80,7 @@ async fn start(settings: Settings<'_>, finished: u32, running: u32) -> Result<Ve
         "current-context": "feed",
     });
     serde_json::to_writer(&kubeconfig, &config)?;
-    let routes = Router::new().fallback(answer).with_state(Arc::new(Feed::new(finished, running)));
+    let routes = Router::new().fallback(answer).with_state(Arc::new(Feed::new(size)));
     let serving = tokio::spawn(axum::serve(listener, routes).into_future());
 
     let controller = Controller::jobwright(kubeconfig.path(), settings).await?;
@@ -82,7 +94,7 @@ async fn start(settings: Settings<'_>, finished: u32, running: u32) -> Result<Ve
         }
     }
     let metrics = controller.metrics().await?;
-    for (gauge, expected) in [("jobs", finished + running), ("pods", running * PODS_PER_JOB)] {
+    for (gauge, expected) in [("jobs", finished + running), ("pods", running * width)] {
         let cached = metrics.count(&format!("jobwright_tracker_cached_{gauge}"), &[]);
         ensure!(cached == u64::from(expected), "{cached} {gauge} are cached, not {expected}");
     }
@@ -91,17 +103,16 @@ async fn start(settings: Settings<'_>, finished: u32, running: u32) -> Result<Ve
 }
 
 impl Feed {
-    fn new(finished: u32, running: u32) -> Self {
-        let wire = Wire::new(PODS_PER_JOB, PODS_PER_JOB);
+    fn new(size: Size) -> Self {
+        let wire = Wire::new(size.width, size.width);
         let start = Wire::start_time();
         let job = |status| wire.numbered_job(status);
         let pod = |index| wire.numbered_pod(Stage::Created, index);
         Self {
-            finished,
-            running,
+            size,
             finished_job: job(manifests::completed(start)["status"].take()),
-            running_job: job(json!({"startTime": start, "active": PODS_PER_JOB})),
-            pods: (0..PODS_PER_JOB).map(pod).collect(),
+            running_job: job(json!({"startTime": start, "active": size.width})),
+            pods: (0..size.width).map(pod).collect(),
             version: AtomicU64::new(10),
         }
     }
@@ -111,7 +122,7 @@ impl Feed {
 async fn answer(State(feed): State<Arc<Feed>>, method: Method, uri: Uri) -> Body {
     let query = uri.query().unwrap_or_default();
     let numbered = |text: &str, job: u32| text.replace("$JOB", &format!("{job:08}"));
-    let (running, all) = (feed.running, feed.running + feed.finished);
+    let (running, all) = (feed.size.running, feed.size.running + feed.size.finished);
     if method != Method::GET {
         let version = Version(feed.version.fetch_add(1, Relaxed));
         return json!({"metadata": {"uid": "any", "resourceVersion": version}}).to_string().into();
