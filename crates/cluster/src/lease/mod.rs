@@ -7,6 +7,8 @@ mod intent;
 mod own;
 mod peers;
 mod sharding;
+#[cfg(test)]
+mod tests;
 
 use std::{convert::Infallible, time::Duration};
 
@@ -83,7 +85,7 @@ impl Membership {
             caches: caches.subscribe(),
             held_until,
             intent: watch::Sender::new(Intent::Wait),
-            assignment: watch::Sender::default(),
+            assignment: watch::Sender::new(Assignment::new(lease.name.clone(), [])),
             works_until: watch::Sender::new(Instant::now()),
         };
         let (works_until, assignment) =
@@ -104,6 +106,17 @@ impl Membership {
     /// [`Assignment`] until it has run for a moment.
     pub fn is_held(&self) -> bool {
         *self.works_until.borrow() > Instant::now()
+    }
+
+    /// Waits until the Lease is held. [`Self::changed`] does not tell that to a replica that starts
+    /// alone, since it has foreseen its share.
+    pub(crate) fn held(&self) -> impl Future<Output = ()> + use<> {
+        let mut works_until = self.works_until.clone();
+        async move {
+            if works_until.wait_for(|until| *until > Instant::now()).await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
     }
 
     /// A readiness check: the Lease is held and the peers are known.

@@ -85,7 +85,7 @@ impl<C: Controller> Manager<C> {
                 controller.assign(assignment);
             }
             self.membership.report(controller.caches());
-            let dispatcher = &mut self.dispatcher;
+            let (dispatcher, was_held) = (&mut self.dispatcher, self.membership.is_held());
             let pause = dispatcher.dispatch(controller, &self.membership);
             self.api.set_idle(dispatcher.in_flight.is_empty() && controller.is_idle());
             let until_resync = resync_at.filter(|at| *at > now).map_or(pause, |at| at - now);
@@ -94,6 +94,7 @@ impl<C: Controller> Manager<C> {
                 () = self.context.shutdown.cancelled() => break,
                 () = controller.receive() => {}
                 Some(Ok(ended)) = dispatcher.in_flight.join_next() => dispatcher.end(controller, ended),
+                () = self.membership.held(), if !was_held => {}
                 assignment = self.membership.changed() => controller.assign(assignment),
                 () = self.rewind.happened() => {}
                 () = sleep(pause.min(until_resync)) => {}

@@ -7,7 +7,7 @@ mod history;
 mod list;
 mod reflector;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod vigil;
 
 use std::{

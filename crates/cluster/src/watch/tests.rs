@@ -27,7 +27,7 @@ async fn stuck_server() -> Api {
     serve(Router::new().fallback(answer)).await
 }
 
-async fn serve(routes: Router) -> Api {
+pub(crate) async fn serve(routes: Router) -> Api {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, routes).into_future());
