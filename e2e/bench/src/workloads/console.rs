@@ -71,14 +71,17 @@ pub async fn pages(settings: Settings<'_>, jobs: u32) -> Result<Measured> {
         figures.push(Figure::new(name, Spread::of(samples).context("no samples")?.median, "ms"));
     }
 
+    // By its own count, since the API server's includes job-tracker's sweeps.
     let lists = async || {
-        let metrics = cluster.plane.metrics().await?;
+        let metrics = console.metrics().await?;
         let of = |resource| {
-            metrics.count("apiserver_request_total", &[("verb", "LIST"), ("resource", resource)])
+            let labels = [("verb", "list"), ("resource", resource)];
+            metrics.count("jobwright_api_requests_total", &labels)
         };
         anyhow::Ok(of("jobs") + of("pods"))
     };
     let (lists_before, cpu_before, began) = (lists().await?, console.usage()?.cpu, Instant::now());
+    ensure!(lists_before > 0, "job-console has not counted its first lists");
     let keep_open = async |number: u32| {
         sleep(BETWEEN_UPDATES * number / PAGES).await;
         for _ in 0..UPDATES {
