@@ -110,7 +110,7 @@ impl Membership {
 
     /// Waits until the Lease is held. [`Self::changed`] does not tell that to a replica that starts
     /// alone, since it has foreseen its share.
-    pub(crate) fn held(&self) -> impl Future<Output = ()> + use<> {
+    pub fn held(&self) -> impl Future<Output = ()> + use<> {
         let mut works_until = self.works_until.clone();
         async move {
             if works_until.wait_for(|until| *until > Instant::now()).await.is_err() {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jobwright_model::{ApiError, Backoff, Event, KubernetesVersion, policy::Policies};
 
-use super::{fallback::Fallback, large_template::Held, refusals::Refusals};
+use super::{fallback::Fallback, refusals::Refusals};
 use crate::{
     config::Config,
     decide::suspects::Suspects,
@@ -12,6 +12,13 @@ use crate::{
     notice::{Count, Incident, Notice},
     request::RequestId,
 };
+
+/// The bytes of large templates that Jobs hold.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Held {
+    pub(crate) in_namespace: usize,
+    pub(crate) in_all: usize,
+}
 
 /// All that a Job can wait for, other than a change or a reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use jobwright_model::after;
 
-use super::context::{Context, Timer};
+use super::context::{Context, Held, Timer};
 use crate::job::{Job, Template};
 
 const ROOM_IN_NAMESPACE: usize = 8 << 20;
@@ -13,20 +13,11 @@ const ROOM_IN_ALL: usize = 64 << 20;
 /// How soon a Job that has found no room looks again.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// The bytes of large templates that are held.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Held {
-    pub(crate) in_namespace: usize,
-    pub(crate) in_all: usize,
-}
-
-impl Held {
-    /// Half of the room is kept for Namespaces that hold none, so that a few whose creates hang
-    /// cannot take it all.
-    fn leaves_room(self) -> bool {
-        let room = if self.in_namespace == 0 { ROOM_IN_ALL } else { ROOM_IN_ALL / 2 };
-        self.in_namespace < ROOM_IN_NAMESPACE && self.in_all < room
-    }
+/// Half of the room is kept for Namespaces that hold none, so that a few whose creates hang cannot
+/// take it all.
+fn has_room(Held { in_namespace, in_all }: Held) -> bool {
+    let room = if in_namespace == 0 { ROOM_IN_ALL } else { ROOM_IN_ALL / 2 };
+    in_namespace < ROOM_IN_NAMESPACE && in_all < room
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +38,7 @@ impl LargeTemplate {
 
     /// Tells whether there is room to read it.
     pub(super) fn reserve(&mut self, job: &Job, cx: &mut Context<'_>) -> bool {
-        if self.bytes == 0 && !cx.templates.leaves_room() {
+        if self.bytes == 0 && !has_room(cx.templates) {
             cx.reached(Timer::RequestRetry, after(cx.now, PAUSE));
             return false;
         }

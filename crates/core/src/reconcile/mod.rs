@@ -9,7 +9,7 @@ mod creator;
 pub(crate) mod entry;
 pub(crate) mod fallback;
 mod finishing;
-pub(crate) mod large_template;
+mod large_template;
 pub(crate) mod lifecycle;
 mod pod_writes;
 mod publication;

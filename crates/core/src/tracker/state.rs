@@ -20,10 +20,9 @@ use crate::{
     decide::suspects::{Suspect, Suspects},
     notice::{Incident, Notice},
     reconcile::{
-        context::{Context, Timer},
+        context::{Context, Held, Timer},
         entry::{JobEntry, Reconciler},
         fallback::Fallback,
-        large_template::Held,
         lifecycle::Lifecycle,
         refusals::Refusals,
         retries::Word,
